@@ -1,0 +1,3 @@
+//! Describes address generators once, for the C printer, the Rust printer and the LLVM pass.
+
+pub mod routine;

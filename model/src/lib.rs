@@ -1,0 +1,1 @@
+//! Fits address traces with periodic-linear loop nests.

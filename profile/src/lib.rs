@@ -1,0 +1,5 @@
+//! Raw profiles, their analysis, and the plan.
+
+pub mod program;
+#[cfg(feature = "analysis")]
+pub mod samples;

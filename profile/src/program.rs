@@ -1,0 +1,113 @@
+//! What the pass knows of a program before it runs. Stage 1 embeds it, as JSON, in each module.
+
+use serde::{Deserialize, Serialize};
+
+/// One translation unit. Loops and sites are numbered through its functions, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module {
+    /// The main source file, as the compiler was given it.
+    pub source: String,
+    /// The compiler's working folder, against which relative paths resolve.
+    pub folder: String,
+    /// The functions that have sites.
+    pub functions: Vec<Function>,
+}
+
+/// Names a function across builds, whatever its path, lines and debug info.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FunctionId {
+    /// The linker's name.
+    pub name: String,
+    /// The source file's last component for a static function; empty for any other.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub unit: String,
+    /// A hash of its optimised code, in hex.
+    pub hash: String,
+}
+
+/// A function with loops or recursion.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Function {
+    /// Its identity.
+    pub id: FunctionId,
+    /// The LLVM version and the flags that its hash depends on, such as `LLVM 19 -O2 address`.
+    pub build: String,
+    /// Its loops, each after its parent.
+    pub loops: Vec<Loop>,
+    /// Its sites.
+    pub sites: Vec<Site>,
+}
+
+/// A place in the source. Line zero is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+/// A loop, or the body of a recursive function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loop {
+    /// The loop around it.
+    pub parent: Option<u32>,
+    /// Whether this is a recursive function's body, whose iterations are calls.
+    pub recursion: bool,
+    /// Its instructions, without those of inner loops.
+    pub instructions: u32,
+    /// Whether the source already prefetches in it.
+    pub hand_prefetched: bool,
+    /// Whether it holds something that must not be copied, such as a computed goto.
+    pub unclonable: bool,
+}
+
+/// The loads and stores of one loop that lie at fixed offsets from one address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// The innermost loop around it.
+    pub in_loop: u32,
+    /// Where its first access stands.
+    pub location: Location,
+    /// Whether any of its accesses stores.
+    pub writes: bool,
+    /// The bytes touched, as start and end offsets from the recorded address.
+    pub extent: (i64, i64),
+    /// How its address moves in its loop.
+    pub motion: Motion,
+    /// The most bytes that its addresses can span in one call, where the code shows a limit.
+    pub footprint: Option<u64>,
+    /// The loops, innermost first, in which its address can be computed ahead.
+    pub look_aheads: Vec<LookAhead>,
+}
+
+/// How an address moves from one iteration to the next, as far as the code shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Motion {
+    /// By this many bytes.
+    Stride(i64),
+    /// By a number of bytes that is fixed when the loop starts.
+    InvariantStride,
+    /// It follows from what an earlier iteration or the caller loaded: a pointer chase.
+    Chased,
+    /// In some other way.
+    #[default]
+    Other,
+}
+
+/// A way to compute a site's address for a later iteration of one loop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LookAhead {
+    /// The loop whose iterations are looked ahead.
+    pub in_loop: u32,
+    /// The longest chain of loads that the address needs: 1 for `a[b[i]]`.
+    pub depth: u32,
+    /// The sites that those loads belong to.
+    pub feeders: Vec<u32>,
+    /// Whether one of those loads could fault, which rules the look-ahead out.
+    pub could_fault: bool,
+}

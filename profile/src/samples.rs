@@ -1,0 +1,145 @@
+//! What the runs of a stage-1 program showed, merged: the planner's and the report's input.
+
+use std::collections::BTreeMap;
+
+use crate::program::{Function, FunctionId};
+
+/// Any number of runs. Its size is bounded, and the order of the runs leaves no trace in it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// The functions that ran.
+    pub functions: BTreeMap<FunctionId, FunctionSamples>,
+    /// How many processes were merged.
+    pub runs: u64,
+    /// Records lost to a full file or ring.
+    pub dropped: u64,
+}
+
+/// One function's samples. The lists run parallel to those of `function`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FunctionSamples {
+    /// The description from stage 1.
+    pub function: Function,
+    /// The compiler's working folder, against which the sites' relative paths resolve.
+    pub folder: String,
+    /// Samples for each loop.
+    pub loops: Vec<LoopSamples>,
+    /// Samples for each site.
+    pub sites: Vec<SiteSamples>,
+}
+
+/// One loop's samples.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LoopSamples {
+    /// Iterations, over all threads and runs.
+    pub iterations: u64,
+    /// Entries during those iterations.
+    pub entries: u64,
+    /// Cycles for each iteration, from strips that ran without sends.
+    pub pace: Histogram,
+    /// A bounded choice of its bursts, from as many runs as possible.
+    pub bursts: Vec<Burst>,
+    /// A bounded choice of its outlines.
+    pub outlines: Vec<Outline>,
+}
+
+/// Every access of a loop's own sites, over consecutive iterations of one thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Burst {
+    /// Tells processes apart.
+    pub run: u64,
+    /// How many iterations it covers.
+    pub iterations: u64,
+    /// The accesses, in program order.
+    pub accesses: Vec<Access>,
+    /// The positions in `accesses` at which the loop was entered anew.
+    pub entries: Vec<u32>,
+}
+
+/// One access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Access {
+    /// The site, numbered within its function.
+    pub site: u32,
+    /// The address.
+    pub address: u64,
+}
+
+/// Successive entries of a loop that is too long for a burst to span several.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Outline {
+    /// Tells processes apart.
+    pub run: u64,
+    /// The entries, in order.
+    pub entries: Vec<Entry>,
+}
+
+/// One entry of a loop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    /// How many iterations ran.
+    pub trips: u64,
+    /// The accesses of the first two.
+    pub first: Vec<Access>,
+}
+
+/// One site's samples.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SiteSamples {
+    /// Cycles that a load of its address took, less the cost of timing.
+    pub latency: Histogram,
+    /// Whether its addresses come again in the same order.
+    pub repeats: Repeats,
+}
+
+/// What the marked addresses of a chased site showed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Repeats {
+    /// Marks looked at.
+    pub marks: u64,
+    /// Marks that followed the same mark as at their previous visit.
+    pub in_order: u64,
+    /// Accesses between two visits of an address, estimated.
+    pub distance: Histogram,
+}
+
+/// Counts of values, in buckets about a fifth wide.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Histogram {
+    counts: BTreeMap<u64, u64>,
+}
+
+impl Histogram {
+    /// Counts one value.
+    pub fn add(&mut self, value: u64) {
+        let dropped_bits = (u64::BITS - value.leading_zeros()).saturating_sub(3);
+        *self.counts.entry(value >> dropped_bits << dropped_bits).or_default() += 1;
+    }
+
+    /// Adds another histogram's counts.
+    pub fn merge(&mut self, other: &Self) {
+        for (bucket, count) in other.buckets() {
+            *self.counts.entry(bucket).or_default() += count;
+        }
+    }
+
+    /// Each bucket's lowest value and count, in rising order.
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
+        self.counts.iter().map(|(&bucket, &count)| (bucket, count))
+    }
+
+    /// How many values were counted.
+    pub fn total(&self) -> u64 {
+        self.counts.values().sum()
+    }
+
+    /// The bucket below which `percent` of the values lie.
+    pub fn percentile(&self, percent: u64) -> Option<u64> {
+        let rank = self.total().saturating_sub(1) * percent / 100;
+        let mut seen = 0;
+        self.buckets().find_map(|(bucket, count)| {
+            seen += count;
+            (seen > rank).then_some(bucket)
+        })
+    }
+}

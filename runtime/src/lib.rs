@@ -1,0 +1,7 @@
+//! What forerun links into a program. It warns and carries on: never the reason that a program dies.
+//!
+//! The crate also serves the plugin and the planner as a plain library, so that all three share one
+//! definition of each layout.
+#![cfg_attr(not(test), no_std)]
+
+pub mod record;

@@ -1,0 +1,87 @@
+//! What stage-1 code and the recorder agree on.
+//!
+//! A recursive function's body counts as a loop whose iterations are its calls. The pass emits:
+//!
+//! ```text
+//! constructor:   __forerun_register(&module)
+//! before a nest: thread = __forerun_thread ?: __forerun_attach(&__forerun_thread)
+//!                slot = thread + SLOTS_OFFSET + (module.first_loop + loop) * size_of(Slot)
+//! loop entry:    slot.entries += 1; if slot.watch: __forerun_enter(thread, &module, loop)
+//! iteration:     if slot.budget <= 0: __forerun_tick(thread, &module, loop, sites in the loop)
+//!                slot.budget -= 1, and run the iteration with sends if slot.recording
+//! send:          p = thread.position
+//!                thread.ring[p % RING_RECORDS] = Record { address, tag: ACCESS | module.first_site + site }
+//!                thread.position = p + 1 (release); if p + 1 >= thread.stop: __forerun_attend(thread)
+//! chased site:   if address * MARK_FACTOR < slot.mark_below: __forerun_mark(thread, &module, loop, site, address)
+//! ```
+//!
+//! An innermost loop holds its budget in a register and writes it back when it leaves or calls
+//! `__forerun_tick`. A send comes just before its access. `__forerun_attach` never returns null, and
+//! `__forerun_tick` always leaves a positive budget. `loop` and `site` count from zero in each module.
+
+/// Bytes from a [`Thread`] to its first [`Slot`].
+pub const SLOTS_OFFSET: usize = 4096;
+/// Records in a thread's ring: a power of two.
+pub const RING_RECORDS: usize = 1 << 14;
+/// The most loops that one module may instrument. A module that is not registered, or finds no room,
+/// has `first_loop` zero, so this many slots are kept spare at the start.
+pub const MODULE_LOOPS: usize = 1 << 16;
+/// The multiplier of the address hash that picks the same addresses in every walk.
+pub const MARK_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+/// The bits of a tag that say "an access"; the low 32 bits are the site.
+pub const ACCESS: u64 = 1 << 56;
+
+/// One translation unit, as the pass describes it.
+#[repr(C)]
+pub struct Module {
+    /// Where this module's slots start. The recorder sets it.
+    pub first_loop: u64,
+    /// The number of this module's first site. The recorder sets it.
+    pub first_site: u64,
+    /// How many loops it has.
+    pub loops: u64,
+    /// How many sites it has.
+    pub sites: u64,
+    /// The module's description, which the recorder copies into the profile unread.
+    pub description: *const u8,
+    /// The description's length in bytes.
+    pub description_len: u64,
+    /// The profile folder, ending in a zero byte.
+    pub folder: *const u8,
+}
+
+/// The start of a thread's state. Its address stays valid for the life of the process.
+#[repr(C)]
+pub struct Thread {
+    /// How many records the thread has sent.
+    pub position: u64,
+    /// The position from which each send calls the recorder.
+    pub stop: u64,
+    /// [`RING_RECORDS`] records.
+    pub ring: *mut Record,
+}
+
+/// One thread's sampling state for one loop; all zero at first.
+#[repr(C, align(128))]
+pub struct Slot {
+    /// Iterations left before the next tick.
+    pub budget: i64,
+    /// Not zero while the loop's sites send their addresses.
+    pub recording: u64,
+    /// Not zero while the recorder wants to hear of each entry.
+    pub watch: u64,
+    /// How often the loop was entered.
+    pub entries: u64,
+    /// Hashes below this are marked.
+    pub mark_below: u64,
+}
+
+/// One event.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// The kind of event in the top byte, and its subject.
+    pub tag: u64,
+    /// For an access, the address.
+    pub value: u64,
+}
