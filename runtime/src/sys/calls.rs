@@ -1,0 +1,155 @@
+//! System calls.
+//!
+//! They go straight to the kernel. libc's wrappers would set `errno`, act on a pending thread
+//! cancellation, and could be replaced by the program's own instrumented functions.
+
+use core::arch::asm;
+use core::ffi::{CStr, c_char};
+use core::fmt;
+use core::ptr::NonNull;
+
+/// Declares each system call's number, on x86-64 and on AArch64.
+macro_rules! numbers {
+    ($($name:ident $x86:literal $arm:literal,)*) => {$(
+        const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };
+    )*};
+}
+numbers! {
+    WRITE 1 64,
+    MMAP 9 222,
+    MUNMAP 11 215,
+    MADVISE 28 233,
+}
+
+const READ_WRITE: usize = 3;
+const MAP_PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+const MADV_DONTNEED: usize = 4;
+const MADV_HUGEPAGE: usize = 14;
+
+/// The kernel's reason for refusing a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub i32);
+
+impl Errno {
+    const INTERRUPTED: Self = Self(4);
+}
+
+impl fmt::Display for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // strerror may allocate to translate.
+        out.write_str(match self.0 {
+            1 | 13 => "permission denied",
+            2 => "no such file or folder",
+            12 => "out of memory",
+            19 => "the file system cannot map files",
+            20 => "not a folder",
+            23 | 24 => "too many open files",
+            27 => "the limit on file size is reached",
+            28 => "no space left on the device",
+            30 => "the file system is read-only",
+            36 => "the path is too long",
+            122 => "the disk quota is exceeded",
+            other => return write!(out, "system error {other}"),
+        })
+    }
+}
+
+/// Makes a system call, again if a signal interrupts it.
+///
+/// # Safety
+/// The arguments must be what the call expects, and its effect on memory must be sound.
+unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
+    let a: [usize; 6] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    loop {
+        let result: isize;
+        // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("syscall", inlateout("rax") number => result, in("rdi") a[0], in("rsi") a[1], in("rdx") a[2],
+                in("r10") a[3], in("r8") a[4], in("r9") a[5], lateout("rcx") _, lateout("r11") _, options(nostack));
+            #[cfg(target_arch = "aarch64")]
+            asm!("svc 0", in("x8") number, inlateout("x0") a[0] => result, in("x1") a[1], in("x2") a[2],
+                in("x3") a[3], in("x4") a[4], in("x5") a[5], options(nostack));
+        }
+        match result {
+            -4095..0 if Errno(-result as i32) == Errno::INTERRUPTED => {}
+            -4095..0 => return Err(Errno(-result as i32)),
+            _ => return Ok(result as usize),
+        }
+    }
+}
+
+/// Maps zeroed private memory, which costs nothing until it is touched.
+pub fn reserve(bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
+    let address = unsafe { call(MMAP, [0, bytes, READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, usize::MAX]) };
+    NonNull::new(address.ok()? as *mut u8)
+}
+
+/// Unmaps memory.
+///
+/// # Safety
+/// The range must be the caller's own mapping, and never used again.
+pub unsafe fn release(start: *mut u8, bytes: usize) {
+    // SAFETY: the caller owns the range.
+    let _ = unsafe { call(MUNMAP, [start as usize, bytes]) };
+}
+
+/// Gives pages back to the system. Those from [`reserve`] then read as zero.
+///
+/// # Safety
+/// The range must start on a page and be the caller's own.
+pub unsafe fn discard(start: *mut u8, bytes: usize) {
+    // SAFETY: the caller owns the range.
+    let _ = unsafe { call(MADVISE, [start as usize, bytes, MADV_DONTNEED]) };
+}
+
+/// Asks for huge pages in a range.
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { call(MADVISE, [start as usize, bytes, MADV_HUGEPAGE]) };
+}
+
+/// Writes to standard error, and ignores a failure.
+pub(super) fn write_stderr(bytes: &[u8]) {
+    // SAFETY: the kernel only reads the slice.
+    let _ = unsafe { call(WRITE, [2, bytes.as_ptr() as usize, bytes.len()]) };
+}
+
+/// An environment variable, unless it is empty or the program is setuid, setgid or has capabilities.
+///
+/// Use the value at once: the program may change its environment.
+pub fn variable(name: &CStr) -> Option<&'static CStr> {
+    unsafe extern "C" {
+        fn secure_getenv(name: *const c_char) -> *const c_char;
+    }
+    // SAFETY: the name ends in a zero byte, and so does a result that is not null.
+    unsafe {
+        let value = secure_getenv(name.as_ptr());
+        (!value.is_null() && *value != 0).then(|| CStr::from_ptr(value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn discarded_memory_reads_as_zero() {
+        let start = reserve(1 << 20).unwrap().as_ptr();
+        // SAFETY: the mapping is this test's own.
+        unsafe {
+            start.write_volatile(7);
+            discard(start, 1 << 20);
+            assert_eq!(start.read_volatile(), 0);
+            release(start, 1 << 20);
+        }
+    }
+
+    #[test]
+    fn a_refusal_leaves_errno_alone() {
+        let before = std::fs::File::open("/dev/null/none").unwrap_err().raw_os_error();
+        assert_eq!(reserve(1 << 62), None);
+        assert_eq!(std::io::Error::last_os_error().raw_os_error(), before);
+    }
+}

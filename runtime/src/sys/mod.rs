@@ -1,0 +1,13 @@
+//! All that the runtime needs of Linux and of the processor. Nothing here allocates or changes `errno`.
+
+mod calls;
+pub mod cycles;
+mod text;
+mod thread_exit;
+
+pub use calls::*;
+pub use text::{Text, warn};
+pub use thread_exit::ThreadExit;
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("forerun's runtime supports Linux on x86-64 and AArch64");
