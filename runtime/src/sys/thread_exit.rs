@@ -37,7 +37,10 @@ impl ThreadExit {
     /// Has the hook called with `value` when this thread ends; null disarms it. False if it will not be.
     ///
     /// Other destructors may run the program's code after the hook, and that code may arm it again.
-    pub fn arm(&'static self, value: *mut c_void) -> bool {
+    ///
+    /// # Safety
+    /// `value` must be one that the hook accepts, until the thread ends.
+    pub unsafe fn arm(&'static self, value: *mut c_void) -> bool {
         // SAFETY: the key is live, and low enough that setting it allocates nothing.
         self.key().is_some_and(|key| unsafe { pthread_setspecific(key, value) } == 0)
     }
@@ -99,7 +102,9 @@ mod tests {
             SUM.fetch_add(value as u32, AcqRel);
         }
         for value in [3, 0, 40_usize] {
-            std::thread::spawn(move || assert!(HOOK.arm(value as *mut c_void))).join().unwrap();
+            // SAFETY: this hook accepts any value.
+            let arm = move || assert!(unsafe { HOOK.arm(value as *mut c_void) });
+            std::thread::spawn(arm).join().unwrap();
         }
         assert_eq!(SUM.load(Acquire), 43);
     }
