@@ -1,0 +1,37 @@
+//! The command line. Each verb is one file, which parses, calls a library and prints.
+
+mod extras;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+const EXAMPLE: &str = "Example:
+  forerun-cc -O2 -fforerun-generate=profile app.c -o app
+  ./app small-input
+  forerun plan profile -o plan.json
+  forerun-cc -O2 -fforerun-use=plan.json app.c -o app";
+
+/// Profile-guided data prefetching for C and C++
+#[derive(Parser)]
+#[command(name = "forerun", version, after_help = EXAMPLE)]
+pub struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Extras(extras::Args),
+}
+
+impl Cli {
+    /// Runs the verb. An error is bad input.
+    pub fn run(self) -> Result<ExitCode> {
+        match self.verb {
+            Verb::Extras(args) => extras::run(args)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
