@@ -32,6 +32,9 @@ pub struct Function {
     pub id: FunctionId,
     /// The LLVM version and the flags that its hash depends on, such as `LLVM 19 -O2 address`.
     pub build: String,
+    /// The last component of the source file that it was compiled from.
+    #[serde(default)]
+    pub source: String,
     /// Its loops, each after its parent.
     pub loops: Vec<Loop>,
     /// Its sites.
@@ -69,6 +72,8 @@ pub struct Loop {
 pub struct Site {
     /// The innermost loop around it.
     pub in_loop: u32,
+    /// Its first access, counted among the function's loads and stores. Plans name it by this.
+    pub access: u32,
     /// Where its first access stands.
     pub location: Location,
     /// Whether any of its accesses stores.
@@ -110,4 +115,6 @@ pub struct LookAhead {
     pub feeders: Vec<u32>,
     /// Whether one of those loads could fault, which rules the look-ahead out.
     pub could_fault: bool,
+    /// Whether it is safe past the loop's last iteration too.
+    pub past_end: bool,
 }

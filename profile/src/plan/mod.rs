@@ -1,0 +1,220 @@
+//! The plan: what stage 2 does at each hot site, and why. It is JSON, fit to commit beside the source.
+//!
+//! A plan holds hints only. The pass proves again whatever safety needs, so a wrong or stale plan
+//! costs speed and nothing else.
+
+mod file;
+mod reason;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use file::{Error, VERSION};
+pub use reason::Reason;
+
+use crate::program::{FunctionId, Location};
+
+/// The farthest that a site looks ahead, in accesses. Beyond it, lines leave the cache unused.
+pub const MAX_DISTANCE: u32 = 1024;
+/// The most cache lines that one site prefetches for each access.
+pub const MAX_LINES: usize = 16;
+/// The most iterations of an inner loop that a look-ahead in its outer loop repeats.
+pub const MAX_INNER_TRIPS: u32 = 64;
+
+/// The decisions for one program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Whether the program times each loop and keeps the faster version.
+    pub governor: bool,
+    /// Whether the distances were forced, so that the governor leaves them alone.
+    pub fixed_distance: bool,
+    /// The functions with hot sites.
+    pub functions: Vec<Function>,
+}
+
+/// The decisions for one function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    /// Its identity.
+    #[serde(flatten)]
+    pub id: FunctionId,
+    /// The last component of the source file that it was compiled from.
+    pub source: String,
+    /// The LLVM version and flags of stage 1.
+    pub build: String,
+    /// Its hot sites. A function without any is listed to tell it from a hot one of the same name.
+    pub sites: Vec<Site>,
+}
+
+/// One hot site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// Its first access, counted among the function's loads and stores.
+    pub access: u32,
+    /// Where it stood in stage 1.
+    pub location: Location,
+    /// What training showed.
+    #[serde(default)]
+    pub evidence: Evidence,
+    /// What stage 2 does.
+    #[serde(flatten)]
+    pub decision: Decision,
+}
+
+/// What training showed of a site. It is for people: stage 2 does not read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// How often it ran, estimated.
+    pub accesses: u64,
+    /// The mean cycles of a timed load of its address.
+    pub latency: u64,
+    /// Its share of all sites' estimated stall time, in percent.
+    pub stall_percent: u32,
+    /// The mean trip count of its loop.
+    pub trips: u64,
+    /// Its nest in the paper's notation, a line each; empty if it has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nest: Vec<String>,
+    /// The share of its sampled addresses that the nest gives, in percent.
+    pub coverage_percent: u32,
+    /// The numbers of its nest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<Number>,
+}
+
+/// One number of a nest, such as a stride or a row length, compared between training runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Number {
+    /// What it is, such as `step of t2`.
+    pub name: String,
+    /// The different values seen.
+    pub values: Vec<i64>,
+    /// Whether it depends on the input.
+    pub role: Role,
+}
+
+/// Whether a number depends on the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Several runs agreed on it.
+    Constant,
+    /// Runs disagreed.
+    Parameter,
+    /// There was only one run to compare.
+    Untested,
+}
+
+/// What stage 2 does at a site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    /// Prefetch for it.
+    Prefetch(Prefetch),
+    /// Its lines are among those that the site with this first access prefetches.
+    SharedWith(u32),
+    /// Leave it alone.
+    Refused(Reason),
+}
+
+/// How to prefetch for a site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prefetch {
+    /// Where the future address comes from.
+    pub generator: Generator,
+    /// How many accesses ahead; for a look-ahead, how many iterations of its loop.
+    pub distance: u32,
+    /// The lines to fetch, as byte offsets from the future address.
+    pub lines: Vec<i64>,
+    /// Whether the lines will be written.
+    #[serde(default)]
+    pub write: bool,
+    /// The loop that the governor switches, as a number of loops out from the site's own.
+    #[serde(default)]
+    pub governed_loop: u32,
+}
+
+/// Where a site's future address comes from. The numbers are training's; the run binds its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Generator {
+    /// The address computation itself, repeated for a later iteration.
+    LookAhead {
+        /// The loop to look ahead in, as a number of loops out from the site's own.
+        #[serde(default)]
+        outer: u32,
+        /// Look past the loop's end, because the next entry carries on where this one stops.
+        #[serde(default)]
+        across_entries: bool,
+        /// With `outer` of 1, the most iterations of the site's own loop to cover.
+        #[serde(default)]
+        inner_trips: u32,
+    },
+    /// The live address plus one offset: a nest of one loop, or rows at a fixed pitch.
+    Stride {
+        /// The mean bytes from one access to the next.
+        bytes: i64,
+        /// Whether the run binds the offset anew. If not, the generator needs no runtime.
+        bind: bool,
+    },
+    /// The periodic-linear function: each position of the period has a slope of its own.
+    Periodic {
+        /// Accesses in an interval.
+        period: u32,
+    },
+    /// Rows whose start, stride and length follow a nest of their own.
+    Rows,
+    /// The addresses learned on an earlier walk.
+    Replay,
+}
+
+impl Plan {
+    /// Every site that gets a prefetch, in the plan's order.
+    pub fn prefetches(&self) -> impl Iterator<Item = (&Function, &Site, &Prefetch)> {
+        self.functions.iter().flat_map(|function| {
+            function.sites.iter().filter_map(move |site| match &site.decision {
+                Decision::Prefetch(prefetch) => Some((function, site, prefetch)),
+                _ => None,
+            })
+        })
+    }
+}
+
+impl fmt::Display for Prefetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (lines, distance) = (self.lines.len(), self.distance);
+        let plural = if lines == 1 { "" } else { "s" };
+        let intent = if self.write { " for writing" } else { "" };
+        write!(f, "prefetched {lines} line{plural}{intent}, {distance} ")?;
+        match self.generator {
+            Generator::LookAhead { outer: 0, .. } => {
+                write!(f, "iterations ahead, by computing its address early")
+            }
+            Generator::LookAhead { .. } => {
+                write!(f, "iterations of an outer loop ahead, by computing its address early")
+            }
+            Generator::Stride { bytes, .. } => {
+                write!(f, "accesses ahead, by its stride ({bytes} bytes in training)")
+            }
+            Generator::Periodic { period } => {
+                write!(f, "accesses ahead, by a periodic-linear generator (period {period} in training)")
+            }
+            Generator::Rows => write!(f, "accesses ahead, by a generator that follows its rows"),
+            Generator::Replay => write!(f, "accesses ahead, by replaying an earlier walk"),
+        }
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Prefetch(prefetch) => prefetch.fmt(f),
+            Self::SharedWith(_) => {
+                write!(f, "prefetched together with a neighbouring access to the same object")
+            }
+            Self::Refused(reason) => write!(f, "not prefetched: {reason}"),
+        }
+    }
+}
