@@ -4,5 +4,7 @@
 //! definition of each layout.
 #![cfg_attr(not(test), no_std)]
 
+#[cfg(standalone)]
+mod panic;
 pub mod record;
 pub mod sys;

@@ -1,6 +1,8 @@
 //! The command line. Each verb is one file, which parses, calls a library and prints.
 
+mod doctor;
 mod extras;
+mod flags;
 
 use std::process::ExitCode;
 
@@ -23,6 +25,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    Flags(flags::Args),
+    Doctor(doctor::Args),
     Extras(extras::Args),
 }
 
@@ -30,6 +34,8 @@ impl Cli {
     /// Runs the verb. An error is bad input.
     pub fn run(self) -> Result<ExitCode> {
         match self.verb {
+            Verb::Flags(args) => flags::run(args)?,
+            Verb::Doctor(args) => return Ok(doctor::run(args)),
             Verb::Extras(args) => extras::run(args)?,
         }
         Ok(ExitCode::SUCCESS)

@@ -36,7 +36,7 @@ pub fn clangs() -> Vec<Clang> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         std::env::split_paths(&path).any(|folder| folder.join(clang.tool("clang")).exists())
     };
-    let versions = option_env!("FORERUN_PLUGINS").unwrap_or("19").split(',');
+    let versions = env!("FORERUN_PLUGINS").split(',');
     let found: Vec<_> =
         versions.filter_map(|v| Some(Clang { version: v.parse().ok()? })).filter(installed).collect();
     assert!(!found.is_empty(), "no clang-NN matches a plugin: run `make setup`");

@@ -1,0 +1,185 @@
+//! Builds a plugin for each installed LLVM, and the runtime, for the `forerun` command to embed.
+//!
+//! `cargo install` installs only executables, so everything else has to travel inside one.
+
+#[path = "llvm-pass/find_llvm.rs"]
+mod find_llvm;
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, exit};
+use std::{env, fs};
+
+use find_llvm::{Llvm, VERSIONS};
+use object::elf::{FileHeader64, SHT_SYMTAB, STV_HIDDEN, Sym64};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::{Endianness, Object, ObjectSymbol};
+
+const INPUTS: [&str; 5] = ["Cargo.lock", "codegen", "llvm-pass", "profile", "runtime"];
+
+fn main() {
+    for input in INPUTS {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    if variable("CARGO_CFG_TARGET_OS") != "linux" || variable("CARGO_CFG_TARGET_POINTER_WIDTH") != "64" {
+        fail("forerun needs 64-bit Linux");
+    }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    // OUT_DIR is PROFILE/build/PACKAGE/out, and differs between check, clippy and build. They share this.
+    let profile_folder = out.ancestors().nth(3).unwrap_or(&out);
+    let nested = profile_folder.join("embedded");
+
+    let versions = chosen_versions();
+    let mut code = String::from("const PLUGINS: &[(u32, Embedded)] = &[\n");
+    for &version in &versions {
+        let plugin = out.join(format!("forerun-llvm{version}.so"));
+        build_plugin(version, &nested, &plugin);
+        writeln!(code, "    ({version}, {}),", embedded(&plugin)).unwrap();
+    }
+    code += "];\n";
+
+    let mut archive = cc::Build::new();
+    for stage in ["stage1", "stage2"] {
+        let object = out.join(format!("forerun-{stage}.o"));
+        let anchor = build_runtime(stage, &nested, &object);
+        writeln!(code, "const {}_ANCHOR: Option<&str> = {anchor:?};", stage.to_uppercase()).unwrap();
+        archive.object(object);
+    }
+    archive.cargo_metadata(false).compile("forerun");
+    writeln!(code, "const RUNTIME: Embedded = {};", embedded(&out.join("libforerun.a"))).unwrap();
+    fs::write(out.join("embedded.rs"), code).expect("OUT_DIR is writable");
+
+    let list: Vec<_> = versions.iter().map(u32::to_string).collect();
+    println!("cargo::rustc-env=FORERUN_PLUGINS={}", list.join(","));
+    // Cargo cannot name an executable so. It fails only if the link is there already.
+    let _ = std::os::unix::fs::symlink("forerun", profile_folder.join("forerun-c++"));
+}
+
+fn variable(name: &str) -> OsString {
+    env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"))
+}
+
+fn fail(message: &str) -> ! {
+    eprintln!("error: {message}");
+    exit(1)
+}
+
+fn chosen_versions() -> Vec<u32> {
+    println!("cargo::rerun-if-env-changed=FORERUN_LLVM");
+    let installed: Vec<_> = VERSIONS.filter(|&version| Llvm::find(version).is_some()).collect();
+    let (oldest, newest) = VERSIONS.into_inner();
+    match env::var("FORERUN_LLVM").unwrap_or_default().as_str() {
+        "none" => Vec::new(),
+        "" if installed.is_empty() => fail(&format!(
+            "found the headers of no LLVM from {oldest} to {newest}\n  \
+             hint: run `make setup`, or `sudo apt-get install clang-{oldest} llvm-{oldest}-dev`; \
+             FORERUN_LLVM=none builds only the commands that need no clang"
+        )),
+        "" => installed,
+        list => {
+            let choose = |word: &str| match word.trim().parse() {
+                Ok(version) if installed.contains(&version) => version,
+                Ok(version) if VERSIONS.contains(&version) => fail(&format!(
+                    "FORERUN_LLVM names LLVM {version}, whose headers are not installed\n  \
+                     hint: sudo apt-get install clang-{version} llvm-{version}-dev"
+                )),
+                _ => {
+                    fail(&format!("FORERUN_LLVM={list} is not a list of versions from {oldest} to {newest}"))
+                }
+            };
+            let chosen: Vec<_> = list.split(',').map(choose).collect();
+            installed.iter().copied().filter(|version| chosen.contains(version)).collect()
+        }
+    }
+}
+
+/// `cargo rustc` for one library of this workspace, untouched by the flags of the outer build.
+fn nested_cargo(package: &str, feature: &str, crate_type: &str, profile: &str, folder: &Path) -> Command {
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.args(["rustc", "--locked", "--lib", "--package", package, "--features", feature]);
+    cargo.args(["--crate-type", crate_type, "--profile", profile]).arg("--target-dir").arg(folder);
+    cargo.arg("--target").arg(variable("TARGET"));
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_BUILD_DIR");
+    // Lazy binding lets a plugin load far enough into the wrong clang to say that it is the wrong one.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Crelro-level=partial");
+    cargo.stdout(std::io::stderr());
+    cargo
+}
+
+fn run(cargo: &mut Command, what: &str) {
+    if !cargo.status().is_ok_and(|status| status.success()) {
+        fail(&format!("cannot build {what}; the cause is above"));
+    }
+}
+
+fn build_plugin(version: u32, nested: &Path, plugin: &Path) {
+    let release = variable("PROFILE") == "release";
+    let (profile, folder) = if release { ("release", "release") } else { ("dev", "debug") };
+    let mut cargo = nested_cargo("forerun-llvm-pass", &format!("llvm{version}"), "cdylib", profile, nested);
+    cargo.args([
+        "--",
+        "-Clink-arg=-Wl,-z,lazy",
+        if release { "-Cstrip=symbols" } else { "-Cstrip=debuginfo" },
+    ]);
+    run(&mut cargo, &format!("the plugin for LLVM {version}"));
+    let built = nested.join(variable("TARGET")).join(folder).join("libforerun_llvm_pass.so");
+    fs::copy(built, plugin).expect("cargo built the plugin");
+}
+
+/// Makes one stage's object, and gives a symbol that pulls it out of the archive.
+///
+/// Only the crate's own object is kept: the rest of a Rust archive would capture symbols of libm.
+fn build_runtime(stage: &str, nested: &Path, object: &Path) -> Option<String> {
+    let built = nested.join(format!("{stage}.o"));
+    let mut emit = OsString::from("--emit=obj=");
+    emit.push(&built);
+    let mut cargo = nested_cargo("forerun-runtime", stage, "staticlib", "runtime", nested);
+    cargo.args(["--", "--cfg=standalone", "-Crelocation-model=pic"]).arg(emit);
+    run(&mut cargo, &format!("the runtime of {stage}"));
+
+    let mut bytes = fs::read(built).expect("cargo built the runtime");
+    hide_definitions(&mut bytes).expect("rustc writes sound ELF");
+    fs::write(object, &bytes).expect("OUT_DIR is writable");
+
+    let file = object::File::parse(&*bytes).expect("rustc writes sound ELF");
+    let mut exports = Vec::new();
+    for symbol in file.symbols().filter(ObjectSymbol::is_global) {
+        let name = symbol.name().unwrap_or_default();
+        let of_rust = ["_ZN", "_R", "rust_", "__rust"].iter().any(|prefix| name.starts_with(prefix));
+        if symbol.is_undefined() && of_rust {
+            fail(&format!("the runtime of {stage} needs {name}, which a C program does not have"));
+        } else if name.starts_with("__forerun_") && symbol.is_definition() {
+            exports.push(name.to_owned());
+        } else if !symbol.is_undefined() && !symbol.is_weak() && !name.starts_with("__forerun_") {
+            fail(&format!("the runtime of {stage} exports {name}, which could clash with a program's own"));
+        }
+    }
+    exports.into_iter().min()
+}
+
+/// Gives each shared library a runtime of its own. Stable Rust cannot ask for hidden visibility.
+fn hide_definitions(bytes: &mut [u8]) -> object::Result<()> {
+    let header = FileHeader64::<Endianness>::parse(&*bytes)?;
+    let endian = header.endian()?;
+    let sections = header.sections(endian, &*bytes)?;
+    let symbols = sections.symbols(endian, &*bytes, SHT_SYMTAB)?;
+    let table = sections.section(symbols.section())?.sh_offset(endian) as usize;
+    let places: Vec<_> = (symbols.iter().enumerate())
+        .filter(|(_, symbol)| !symbol.is_local() && !symbol.is_undefined(endian))
+        .map(|(index, _)| table + index * size_of::<Sym64<Endianness>>())
+        .collect();
+    for place in places {
+        let other = &mut bytes[place + std::mem::offset_of!(Sym64<Endianness>, st_other)];
+        *other = *other & !3 | STV_HIDDEN;
+    }
+    Ok(())
+}
+
+/// The Rust expression that embeds a file.
+fn embedded(path: &Path) -> String {
+    use std::hash::{DefaultHasher, Hasher};
+    let mut digest = DefaultHasher::new();
+    digest.write(&fs::read(path).expect("it was just written"));
+    format!("Embedded {{ digest: \"{:016x}\", contents: include_bytes!({path:?}) }}", digest.finish())
+}
