@@ -1,1 +1,34 @@
 //! Fits address traces with periodic-linear loop nests.
+//!
+//! A model is lossless, predicts past the end of its trace, and gives any address without expanding
+//! those before it.
+//!
+//! ```
+//! let triangle = |rows| (0..rows).flat_map(|i| (0..=i).map(move |j| 0x1000_0000 + 800 * i + 8 * j));
+//! let stream = forerun_model::fit(&triangle(50).collect::<Vec<u64>>());
+//!
+//! assert_eq!(
+//!     stream.dominant_nest().unwrap(),
+//!     "for t1 = 0 to 49\n  for t2 = 0 to t1\n    800*t1 + 8*t2 + offset\n"
+//! );
+//! assert!(stream.addresses().take(5050).eq(triangle(100)));
+//! assert_eq!(stream.at(5049), 0x1000_0000 + 808 * 99);
+//! ```
+//!
+//! [`Fitter`] takes a stream piece by piece, and [`Model`] saves streams. The [`nest`] module shows
+//! the formulas to those who generate code from them.
+
+mod file;
+mod fit;
+pub mod nest;
+mod phase;
+mod print;
+mod shape;
+mod stream;
+mod words;
+
+pub use file::{Model, ModelError};
+pub use fit::{Fitter, fit};
+pub use phase::{Kind, Phase};
+pub use shape::{Level, Shape, Step, Trips};
+pub use stream::Stream;
