@@ -1,6 +1,11 @@
 //! Raw profiles, their analysis, and the plan.
 
+#[cfg(feature = "analysis")]
+pub mod call_graph;
+pub mod callees;
 pub mod plan;
 pub mod program;
+#[cfg(feature = "analysis")]
+pub mod raw;
 #[cfg(feature = "analysis")]
 pub mod samples;

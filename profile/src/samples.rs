@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
+use crate::call_graph::CallGraph;
 use crate::program::{Function, FunctionId};
+
+/// No real count reaches this, and below it sums and percentages cannot overflow.
+pub const MAX_COUNT: u64 = 1 << 48;
 
 /// Any number of runs. Its size is bounded, and the order of the runs leaves no trace in it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
-    /// The functions that ran.
+    /// Every function with sites, whether or not it ran.
     pub functions: BTreeMap<FunctionId, FunctionSamples>,
     /// How many processes were merged.
     pub runs: u64,
     /// Records lost to a full file or ring.
     pub dropped: u64,
+    /// Empty unless the build had `-fforerun-callgraph`.
+    pub calls: CallGraph,
 }
 
 /// One function's samples. The lists run parallel to those of `function`.
@@ -29,7 +37,8 @@ pub struct FunctionSamples {
 }
 
 /// One loop's samples.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LoopSamples {
     /// Iterations, over all threads and runs.
     pub iterations: u64,
@@ -44,13 +53,17 @@ pub struct LoopSamples {
 }
 
 /// Every access of a loop's own sites, over consecutive iterations of one thread.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Burst {
     /// Tells processes apart.
     pub run: u64,
+    /// How many iterations its thread had run before it.
+    pub start: u64,
     /// How many iterations it covers.
     pub iterations: u64,
     /// The accesses, in program order.
+    #[serde(with = "packed")]
     pub accesses: Vec<Access>,
     /// The positions in `accesses` at which the loop was entered anew.
     pub entries: Vec<u32>,
@@ -66,25 +79,31 @@ pub struct Access {
 }
 
 /// Successive entries of a loop that is too long for a burst to span several.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Outline {
     /// Tells processes apart.
     pub run: u64,
+    /// How many iterations its thread had run before it.
+    pub start: u64,
     /// The entries, in order.
     pub entries: Vec<Entry>,
 }
 
 /// One entry of a loop.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Entry {
     /// How many iterations ran.
     pub trips: u64,
     /// The accesses of the first two.
+    #[serde(with = "packed")]
     pub first: Vec<Access>,
 }
 
 /// One site's samples.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SiteSamples {
     /// Cycles that a load of its address took, less the cost of timing.
     pub latency: Histogram,
@@ -93,9 +112,10 @@ pub struct SiteSamples {
 }
 
 /// What the marked addresses of a chased site showed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Repeats {
-    /// Marks looked at.
+    /// Marks looked at. One taken at a lower rate counts for more, so each stands for 256 accesses.
     pub marks: u64,
     /// Marks that followed the same mark as at their previous visit.
     pub in_order: u64,
@@ -104,7 +124,8 @@ pub struct Repeats {
 }
 
 /// Counts of values, in buckets about a fifth wide.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Histogram {
     counts: BTreeMap<u64, u64>,
 }
@@ -112,14 +133,20 @@ pub struct Histogram {
 impl Histogram {
     /// Counts one value.
     pub fn add(&mut self, value: u64) {
+        self.add_times(value, 1);
+    }
+
+    /// Counts a value several times.
+    pub fn add_times(&mut self, value: u64, times: u64) {
         let dropped_bits = (u64::BITS - value.leading_zeros()).saturating_sub(3);
-        *self.counts.entry(value >> dropped_bits << dropped_bits).or_default() += 1;
+        let count = self.counts.entry(value >> dropped_bits << dropped_bits).or_default();
+        *count = count.saturating_add(times).min(MAX_COUNT);
     }
 
     /// Adds another histogram's counts.
     pub fn merge(&mut self, other: &Self) {
         for (bucket, count) in other.buckets() {
-            *self.counts.entry(bucket).or_default() += count;
+            self.add_times(bucket, count);
         }
     }
 
@@ -141,5 +168,27 @@ impl Histogram {
             seen += count;
             (seen > rank).then_some(bucket)
         })
+    }
+}
+
+/// Stores accesses as each one's site and its distance from that site's last address.
+mod packed {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(accesses: &[Access], out: S) -> Result<S::Ok, S::Error> {
+        let mut last = BTreeMap::new();
+        out.collect_seq(accesses.iter().map(|&Access { site, address }| {
+            (site, address.wrapping_sub(last.insert(site, address).unwrap_or(0)) as i64)
+        }))
+    }
+
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(input: D) -> Result<Vec<Access>, D::Error> {
+        let mut last = BTreeMap::<u32, u64>::new();
+        let unpack = |(site, distance)| {
+            let address = last.entry(site).or_default();
+            *address = address.wrapping_add_signed(distance);
+            Access { site, address: *address }
+        };
+        Ok(Vec::<(u32, i64)>::deserialize(input)?.into_iter().map(unpack).collect())
     }
 }

@@ -11,13 +11,21 @@
 //!                slot.budget -= 1, and run the iteration with sends if slot.recording
 //! send:          p = thread.position
 //!                thread.ring[p % RING_RECORDS] = Record { address, tag: ACCESS | module.first_site + site }
-//!                thread.position = p + 1 (release); if p + 1 >= thread.stop: __forerun_attend(thread)
+//!                thread.position = p + 1 (release)
+//!                if p + 1 >= thread.stop: __forerun_attend(thread, tag, address)
 //! chased site:   if address * MARK_FACTOR < slot.mark_below: __forerun_mark(thread, &module, loop, site, address)
 //! ```
 //!
 //! An innermost loop holds its budget in a register and writes it back when it leaves or calls
 //! `__forerun_tick`. A send comes just before its access. `__forerun_attach` never returns null, and
 //! `__forerun_tick` always leaves a positive budget. `loop` and `site` count from zero in each module.
+//!
+//! For a call graph the pass emits a second [`Module`], whose sites are the unit's functions, hands it
+//! to `__forerun_register_calls`, and sends the call events of [`Kind`](super::event::Kind).
+
+use super::live::Link;
+use super::sampler::Schedule;
+use super::word::Word;
 
 /// Bytes from a [`Thread`] to its first [`Slot`].
 pub const SLOTS_OFFSET: usize = 4096;
@@ -51,34 +59,54 @@ pub struct Module {
 }
 
 /// The start of a thread's state. Its address stays valid for the life of the process.
+///
+/// It lies right after its ring, and both lie in the profile file: the order of its fields is part of
+/// the file's format.
 #[repr(C)]
 pub struct Thread {
     /// How many records the thread has sent.
-    pub position: u64,
+    pub position: Word,
     /// The position from which each send calls the recorder.
-    pub stop: u64,
-    /// [`RING_RECORDS`] records.
-    pub ring: *mut Record,
+    pub stop: Word,
+    /// The address of [`RING_RECORDS`] records.
+    pub ring: Word,
+    /// The records before this position have left the ring.
+    pub drained: Word,
+    /// How many records were lost.
+    pub dropped: Word,
+    /// The call events before this position are in the thread's call tree.
+    pub calls_applied: Word,
+    /// How many nodes that tree has.
+    pub call_nodes: Word,
+    /// How many frames its stack has.
+    pub call_depth: Word,
+    /// Zero in a spare, which threads share when there is no memory for their own.
+    pub is_recording: Word,
+    /// What the thread shares with `forerun record`.
+    pub link: Link,
 }
 
 /// One thread's sampling state for one loop; all zero at first.
 #[repr(C, align(128))]
 pub struct Slot {
-    /// Iterations left before the next tick.
-    pub budget: i64,
+    /// Iterations left before the next tick, as a signed number.
+    pub budget: Word,
     /// Not zero while the loop's sites send their addresses.
-    pub recording: u64,
+    pub recording: Word,
     /// Not zero while the recorder wants to hear of each entry.
-    pub watch: u64,
+    pub watch: Word,
     /// How often the loop was entered.
-    pub entries: u64,
+    pub entries: Word,
     /// Hashes below this are marked.
-    pub mark_below: u64,
+    pub mark_below: Word,
+    pub(super) schedule: Schedule,
 }
+
+const _: () = assert!(size_of::<Slot>() == 128 && size_of::<Thread>() <= SLOTS_OFFSET);
 
 /// One event.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     /// The kind of event in the top byte, and its subject.
     pub tag: u64,

@@ -11,18 +11,41 @@ use core::ptr::NonNull;
 /// Declares each system call's number, on x86-64 and on AArch64.
 macro_rules! numbers {
     ($($name:ident $x86:literal $arm:literal,)*) => {$(
-        const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };
+        pub(super) const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };
     )*};
 }
 numbers! {
     WRITE 1 64,
+    CLOSE 3 57,
     MMAP 9 222,
     MUNMAP 11 215,
+    SIGPROCMASK 14 135,
+    PREAD 17 67,
+    PWRITE 18 68,
+    SCHED_YIELD 24 124,
     MADVISE 28 233,
+    GETPID 39 172,
+    FCNTL 72 25,
+    GETCWD 79 17,
+    GETTID 186 178,
+    FUTEX 202 98,
+    TGKILL 234 131,
+    OPENAT 257 56,
+    MKDIRAT 258 34,
+    UNLINKAT 263 35,
+    LINKAT 265 37,
+    SYMLINKAT 266 36,
+    READLINKAT 267 78,
+    FALLOCATE 285 47,
+    PRLIMIT 302 261,
+    GETCPU 309 168,
+    GETRANDOM 318 278,
+    STATX 332 291,
 }
 
-const READ_WRITE: usize = 3;
+pub(super) const READ_WRITE: usize = 3;
 const MAP_PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+pub(super) const MAP_FIXED: usize = 0x10;
 const MADV_DONTNEED: usize = 4;
 const MADV_HUGEPAGE: usize = 14;
 
@@ -32,6 +55,14 @@ pub struct Errno(pub i32);
 
 impl Errno {
     const INTERRUPTED: Self = Self(4);
+    /// The name is taken.
+    pub const EXISTS: Self = Self(17);
+    /// The file would pass a limit on its size.
+    pub const TOO_BIG: Self = Self(27);
+    /// The path does not fit.
+    pub const TOO_LONG: Self = Self(36);
+    /// The path now names another file.
+    pub const REPLACED: Self = Self(116);
 }
 
 impl fmt::Display for Errno {
@@ -48,6 +79,7 @@ impl fmt::Display for Errno {
             28 => "no space left on the device",
             30 => "the file system is read-only",
             36 => "the path is too long",
+            116 => "the file was replaced",
             122 => "the disk quota is exceeded",
             other => return write!(out, "system error {other}"),
         })
@@ -58,25 +90,52 @@ impl fmt::Display for Errno {
 ///
 /// # Safety
 /// The arguments must be what the call expects, and its effect on memory must be sound.
-unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
-    let a: [usize; 6] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+pub(super) unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
     loop {
-        let result: isize;
-        // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            asm!("syscall", inlateout("rax") number => result, in("rdi") a[0], in("rsi") a[1], in("rdx") a[2],
-                in("r10") a[3], in("r8") a[4], in("r9") a[5], lateout("rcx") _, lateout("r11") _, options(nostack));
-            #[cfg(target_arch = "aarch64")]
-            asm!("svc 0", in("x8") number, inlateout("x0") a[0] => result, in("x1") a[1], in("x2") a[2],
-                in("x3") a[3], in("x4") a[4], in("x5") a[5], options(nostack));
-        }
-        match result {
-            -4095..0 if Errno(-result as i32) == Errno::INTERRUPTED => {}
-            -4095..0 => return Err(Errno(-result as i32)),
-            _ => return Ok(result as usize),
+        // SAFETY: the caller vouches for the call.
+        match unsafe { call_once(number, given) } {
+            Err(Errno::INTERRUPTED) => {}
+            result => return result,
         }
     }
+}
+
+/// Makes a system call.
+///
+/// # Safety
+/// As for [`call`].
+pub(super) unsafe fn call_once<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
+    let a: [usize; 6] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    let result: isize;
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("syscall", inlateout("rax") number => result, in("rdi") a[0], in("rsi") a[1], in("rdx") a[2],
+            in("r10") a[3], in("r8") a[4], in("r9") a[5], lateout("rcx") _, lateout("r11") _, options(nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("svc 0", in("x8") number, inlateout("x0") a[0] => result, in("x1") a[1], in("x2") a[2],
+            in("x3") a[3], in("x4") a[4], in("x5") a[5], options(nostack));
+    }
+    if (-4095..0).contains(&result) { Err(Errno(-result as i32)) } else { Ok(result as usize) }
+}
+
+/// The size of a page: at most 64 KB.
+pub fn page_bytes() -> usize {
+    const AT_PAGESZ: u64 = 6;
+    unsafe extern "C" {
+        safe fn getauxval(entry: u64) -> u64;
+    }
+    getauxval(AT_PAGESZ) as usize
+}
+
+/// Puts zeroed private memory in place of whatever a range maps.
+///
+/// # Safety
+/// The range must start on a page and be the caller's own.
+pub unsafe fn replace(start: *mut u8, bytes: usize) {
+    let flags = MAP_PRIVATE_ANONYMOUS_NORESERVE | MAP_FIXED;
+    // SAFETY: the caller owns the range.
+    let _ = unsafe { call(MMAP, [start as usize, bytes, READ_WRITE, flags, usize::MAX]) };
 }
 
 /// Maps zeroed private memory, which costs nothing until it is touched.

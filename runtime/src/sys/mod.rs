@@ -2,6 +2,9 @@
 
 mod calls;
 pub mod cycles;
+pub mod files;
+pub mod objects;
+pub mod tasks;
 mod text;
 mod thread_exit;
 

@@ -16,7 +16,10 @@ impl<const N: usize> Text<N> {
     /// Appends as much as fits, and fails if that is not all.
     pub fn push(&mut self, more: &[u8]) -> fmt::Result {
         let fitting = more.len().min(N - 1 - self.len);
-        self.bytes[self.len..][..fitting].copy_from_slice(&more[..fitting]);
+        for (place, &byte) in self.bytes[self.len..].iter_mut().zip(&more[..fitting]) {
+            // SAFETY: it is a reference. A plain copy would become a `memcpy`, which sanitizers intercept.
+            unsafe { core::ptr::write_volatile(place, byte) };
+        }
         self.len += fitting;
         self.bytes[self.len] = 0;
         if fitting == more.len() { Ok(()) } else { Err(fmt::Error) }
@@ -31,6 +34,12 @@ impl<const N: usize> Text<N> {
     /// The text.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
+    }
+
+    /// Replaces the text by what `fill` writes, given the room and returning the length.
+    pub(super) fn fill(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) {
+        self.len = fill(&mut self.bytes[..N - 1]);
+        self.truncate(N - 1);
     }
 
     /// The text, for a system call.

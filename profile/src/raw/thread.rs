@@ -1,0 +1,244 @@
+//! Turns one thread's records into samples. A file's reader and `forerun record` both use it.
+//!
+//! The records are untrusted: any sequence gives some result, in bounded memory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use forerun_runtime::record::abi::Record;
+use forerun_runtime::record::event::Kind;
+
+use super::calls::CallTree;
+use super::layout::Sites;
+use super::marks::Marks;
+use super::merge::keep;
+use super::run::Run;
+use crate::samples::{Access, Burst, Entry, LoopSamples, Outline, SiteSamples};
+
+/// The most accesses or entries in a burst. A stale budget can make one run on.
+const MAX_BURST: usize = 1 << 15;
+/// The most entries of an outline, and accesses in each.
+const MAX_OUTLINE_ENTRIES: usize = 64;
+const MAX_PEEK: usize = 512;
+/// The most loops that a process can have.
+const MAX_LOOPS: usize = 1 << 20;
+/// Recently seen sites, which are found without hashing.
+const RECENT_SITES: usize = 256;
+
+/// The analysis of one ring.
+pub struct ThreadAnalysis {
+    run: u64,
+    directory: Arc<dyn Sites>,
+    loop_numbers: HashMap<u32, usize>,
+    loops: Vec<LoopState>,
+    site_numbers: HashMap<u32, usize>,
+    sites: Vec<SiteState>,
+    recent: Box<[Option<(u32, u32)>; RECENT_SITES]>,
+    pub calls: CallTree,
+    /// Records that made no sense.
+    pub rejected: u64,
+}
+
+#[derive(Default)]
+struct LoopState {
+    samples: LoopSamples,
+    burst: Option<Burst>,
+    outline: Option<Outline>,
+    /// The iterations before the outline's open entry.
+    entry_start: u64,
+    peeking: bool,
+}
+
+struct SiteState {
+    in_function: u32,
+    in_loop: usize,
+    samples: SiteSamples,
+    marks: Marks,
+}
+
+impl ThreadAnalysis {
+    pub fn new(run: u64, directory: Arc<dyn Sites>) -> Self {
+        Self {
+            run,
+            directory,
+            loop_numbers: HashMap::new(),
+            loops: Vec::new(),
+            site_numbers: HashMap::new(),
+            sites: Vec::new(),
+            recent: Box::new([None; RECENT_SITES]),
+            calls: CallTree::default(),
+            rejected: 0,
+        }
+    }
+
+    pub fn feed(&mut self, mut records: &[Record]) {
+        while let Some((&record, rest)) = records.split_first() {
+            if record.is_call_event() {
+                self.rejected += self.calls.apply(&mut records);
+            } else {
+                self.rejected += u64::from(self.take(record).is_none());
+                records = rest;
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, record: Record) -> Option<()> {
+        let value = record.value;
+        match record.kind()? {
+            Kind::Access => {
+                let site = self.site(record.subject())?;
+                let site = &mut self.sites[site];
+                self.loops[site.in_loop].access(Access { site: site.in_function, address: value });
+            }
+            Kind::Latency => {
+                let site = self.site(record.subject())?;
+                self.sites[site].samples.latency.add(value);
+            }
+            Kind::Mark => {
+                let site = self.site(record.subject())?;
+                let site = &mut self.sites[site];
+                site.marks.add(value, record.detail(), &mut site.samples.repeats);
+            }
+            Kind::Gap => self.loops.iter_mut().for_each(LoopState::cut_off),
+            Kind::AskWhole | Kind::AskContext => {}
+            kind => {
+                let number = self.find_loop(record.subject())?;
+                self.loops[number].take(kind, value, self.run);
+            }
+        }
+        Some(())
+    }
+
+    fn find_loop(&mut self, number: u32) -> Option<usize> {
+        let found = *self
+            .loop_numbers
+            .entry((number < MAX_LOOPS as u32).then_some(number)?)
+            .or_insert(self.loops.len());
+        if found == self.loops.len() {
+            self.loops.push(LoopState::default());
+        }
+        Some(found)
+    }
+
+    #[inline]
+    fn site(&mut self, number: u32) -> Option<usize> {
+        match self.recent[number as usize % RECENT_SITES] {
+            Some((recent, found)) if recent == number => Some(found as usize),
+            _ => self.find_site(number),
+        }
+    }
+
+    #[cold]
+    fn find_site(&mut self, number: u32) -> Option<usize> {
+        if !self.site_numbers.contains_key(&number) {
+            let place = self.directory.site(number)?;
+            let in_loop = self.find_loop(place.in_loop)?;
+            self.site_numbers.insert(number, self.sites.len());
+            let (samples, marks) = Default::default();
+            self.sites.push(SiteState { in_function: place.in_function, in_loop, samples, marks });
+        }
+        let found = self.site_numbers[&number];
+        self.recent[number as usize % RECENT_SITES] = Some((number, found as u32));
+        Some(found)
+    }
+
+    /// Adds what was seen to a run. What the end of the records cut off counts too.
+    pub fn finish(mut self, thread: u64, run: &mut Run) {
+        for (number, found) in self.loop_numbers {
+            let state = &mut self.loops[found];
+            state.cut_off();
+            run.add_loop(thread, number, std::mem::take(&mut state.samples));
+        }
+        for (number, found) in self.site_numbers {
+            run.add_site(number, std::mem::take(&mut self.sites[found].samples));
+        }
+        run.add_calls(self.calls.nodes());
+        run.add_dropped(self.rejected);
+    }
+}
+
+impl LoopState {
+    #[inline]
+    fn access(&mut self, access: Access) {
+        if let Some(burst) = &mut self.burst {
+            burst.accesses.push(access);
+            if burst.accesses.len() >= MAX_BURST {
+                self.end_burst(None);
+            }
+        }
+        if self.peeking
+            && let Some(entry) = self.outline.as_mut().and_then(|outline| outline.entries.last_mut())
+            && entry.first.len() < MAX_PEEK
+        {
+            entry.first.push(access);
+        }
+    }
+
+    fn take(&mut self, kind: Kind, value: u64, run: u64) {
+        match kind {
+            Kind::Iterations => self.samples.iterations = self.samples.iterations.max(value),
+            Kind::Entries => self.samples.entries = self.samples.entries.max(value),
+            Kind::Pace => self.samples.pace.add(value),
+            Kind::BurstStart => {
+                self.end_burst(None);
+                self.burst = Some(Burst { run, start: value, ..Burst::default() });
+            }
+            Kind::BurstEnd => self.end_burst(Some(value)),
+            Kind::Entry => self.enter(value),
+            Kind::OutlineStart => {
+                self.end_outline();
+                self.outline = Some(Outline { run, start: value, entries: Vec::new() });
+            }
+            Kind::PeekEnd => self.peeking = false,
+            Kind::OutlineEnd => self.end_outline(),
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, now: u64) {
+        if let Some(burst) = self.burst.as_mut().filter(|burst| burst.entries.len() < MAX_BURST) {
+            burst.entries.push(burst.accesses.len() as u32);
+        }
+        if let Some(outline) =
+            self.outline.as_mut().filter(|outline| outline.entries.len() < MAX_OUTLINE_ENTRIES)
+        {
+            if let Some(open) = outline.entries.last_mut() {
+                open.trips = now.saturating_sub(self.entry_start);
+            }
+            outline.entries.push(Entry::default());
+            (self.entry_start, self.peeking) = (now, true);
+        }
+    }
+
+    fn end_burst(&mut self, end: Option<u64>) {
+        let Some(mut burst) = self.burst.take().filter(|burst| !burst.accesses.is_empty()) else { return };
+        burst.iterations =
+            end.map_or_else(|| busiest_site(&burst.accesses), |end| end.saturating_sub(burst.start));
+        burst.entries.retain(|&position| (position as usize) < burst.accesses.len());
+        burst.accesses.shrink_to_fit();
+        keep(&mut self.samples.bursts, [burst]);
+    }
+
+    fn end_outline(&mut self) {
+        self.peeking = false;
+        let Some(mut outline) = self.outline.take() else { return };
+        // The last entry's trip count is unknown.
+        outline.entries.pop();
+        if !outline.entries.is_empty() {
+            keep(&mut self.samples.outlines, [outline]);
+        }
+    }
+
+    fn cut_off(&mut self) {
+        self.end_burst(None);
+        self.end_outline();
+    }
+}
+
+/// How often the most frequent site occurs: at least so many iterations ran.
+fn busiest_site(accesses: &[Access]) -> u64 {
+    let mut counts = HashMap::<u32, u64>::new();
+    accesses.iter().for_each(|access| *counts.entry(access.site).or_default() += 1);
+    counts.into_values().max().unwrap_or(0)
+}

@@ -1,0 +1,126 @@
+//! The C entry points of stage 1. [`abi`](super::abi) says when generated code calls each.
+
+use core::cell::UnsafeCell;
+use core::ptr;
+
+use super::abi::{MODULE_LOOPS, Module, RING_RECORDS, Record, SLOTS_OFFSET, Slot, Thread};
+use super::live::mode;
+use super::process::Process;
+use super::sampler::{self, MAX_BUDGET, Sampler};
+use super::sender::Sender;
+
+/// What all threads use if there was no memory for the process, so that no module is registered.
+#[repr(C, align(128))]
+struct LastResort {
+    thread: UnsafeCell<[u8; SLOTS_OFFSET + MODULE_LOOPS * size_of::<Slot>()]>,
+    ring: UnsafeCell<[[u64; 2]; RING_RECORDS]>,
+}
+
+// SAFETY: it is only used as atomic words.
+unsafe impl Sync for LastResort {}
+
+// SAFETY: zeros are valid bytes.
+static LAST_RESORT: LastResort = unsafe { core::mem::zeroed() };
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_register(module: &mut Module) {
+    if let Some(process) = Process::get() {
+        process.start(module);
+        process.modules.register_loops(module);
+        process.modules.describe_loops(module, &process.file);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_register_calls(module: &mut Module) {
+    if let Some(process) = Process::get() {
+        process.start(module);
+        process.modules.register_functions(module, &process.file);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_attach(pointer: &mut *const Thread) -> *const Thread {
+    let thread = match Process::get().and_then(|process| process.threads.attach(process)) {
+        Some(sender) => sender.thread(),
+        None => {
+            // SAFETY: zeros are a valid thread, all of whose fields are atomic.
+            let thread = unsafe { &*LAST_RESORT.thread.get().cast::<Thread>() };
+            thread.ring.set(LAST_RESORT.ring.get() as u64);
+            thread
+        }
+    };
+    *pointer = thread;
+    thread
+}
+
+fn sampler(thread: &Thread, module: &Module, in_loop: u32) -> Option<Sampler<'static>> {
+    let sender = Sender::of(thread).filter(|_| module.first_loop != 0)?;
+    Some(Sampler::new(sender, module.first_loop as u32 + in_loop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_tick(thread: &Thread, module: &Module, in_loop: u32, sites: u32) {
+    match sampler(thread, module, in_loop) {
+        Some(sampler) => sampler.tick(module, sites.into()),
+        None => {
+            let slots = (ptr::from_ref(thread) as usize + SLOTS_OFFSET) as *const Slot;
+            // SAFETY: this is the slot that the caller has just read.
+            unsafe { &*slots.add(module.first_loop as usize + in_loop as usize) }.idle(MAX_BUDGET);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_enter(thread: &Thread, module: &Module, in_loop: u32) {
+    if let Some(sampler) = sampler(thread, module, in_loop) {
+        sampler.enter();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_mark(thread: &Thread, module: &Module, in_loop: u32, site: u32, address: u64) {
+    if let Some(sampler) = sampler(thread, module, in_loop) {
+        sampler.mark(module.first_site as u32 + site, address);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_attend(thread: &Thread, tag: u64, value: u64) {
+    let Some(sender) = Sender::of(thread) else { return thread.stop.set(u64::MAX) };
+    // SAFETY: a send comes just before its access.
+    unsafe { sampler::time_access(sender, Record { tag, value }) };
+    sender.make_room_if_due();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_pause() {
+    set_paused(true);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_resume() {
+    set_paused(false);
+}
+
+/// Loops notice at their next tick. For a complete trace, those of the calling thread tick at once.
+fn set_paused(paused: bool) {
+    let Some(process) = Process::get() else { return };
+    process.paused.set(paused.into());
+    if process.session.mode() != mode::SAMPLED
+        && let Some(sender) = process.threads.current()
+    {
+        process.modules.loops().for_each(|number| Sampler::new(sender, number).interrupt());
+    }
+}
+
+/// The lowest priority runs last, after the program's own destructors.
+#[used]
+#[unsafe(link_section = ".fini_array.00000")]
+static FINISH: extern "C" fn() = finish;
+
+extern "C" fn finish() {
+    if let Some(process) = Process::known() {
+        process.finish();
+    }
+}

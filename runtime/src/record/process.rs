@@ -1,0 +1,175 @@
+//! What the threads of a process share, from its first module to its exit and through its forks.
+//!
+//! Each instrumented library may bring its own copy of the runtime. The copies find each other through
+//! an ELF note and share one [`Process`], which points at no copy's code and so outlives `dlclose`.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::abi::Module;
+use super::file::ProfileFile;
+use super::format::VERSION;
+use super::modules::Modules;
+use super::session::Session;
+use super::threads::Threads;
+use super::word::Word;
+use crate::sys::tasks::{self, NoSignals};
+use crate::sys::{self, objects};
+
+/// It starts as zeros.
+pub struct Process {
+    id: Word,
+    /// Not zero once the first module has chosen the folder.
+    started: Word,
+    /// Not zero if the environment chose the folder.
+    redirected: Word,
+    pub paused: Word,
+    pub file: ProfileFile,
+    pub session: Session,
+    pub threads: Threads,
+    pub modules: Modules,
+}
+
+/// This copy's way to the process. The note holds its distance from the note's contents.
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+#[cfg(feature = "stage1")]
+core::arch::global_asm!(
+    ".pushsection .note.forerun, \"a\", %note",
+    ".balign 4",
+    ".long 8, 8, {version}",
+    ".asciz \"forerun\"",
+    ".quad {process} - .",
+    ".popsection",
+    version = const VERSION,
+    process = sym PROCESS,
+);
+
+impl Process {
+    /// The process, if this copy has met it.
+    pub fn known() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or leads to a process, which is never freed.
+        unsafe { PROCESS.load(Acquire).as_ref() }
+    }
+
+    /// The process, unless there is no memory for it.
+    pub fn get() -> Option<&'static Self> {
+        Self::known().or_else(|| {
+            // A thread that got no slots has none for modules registered later, so a failure is final.
+            if OUT_OF_MEMORY.load(Acquire) {
+                return None;
+            }
+            let process = Self::of_another_copy().or_else(Self::new)?;
+            if PROCESS.compare_exchange(ptr::null_mut(), process, AcqRel, Acquire).is_ok() {
+                tasks::on_fork(before_fork, in_child);
+            }
+            Self::known()
+        })
+    }
+
+    fn new() -> Option<*mut Self> {
+        let Some(memory) = sys::reserve(size_of::<Self>()) else { return out_of_memory() };
+        // SAFETY: zeros are a valid process.
+        let process = unsafe { memory.cast::<Self>().as_ref() };
+        process.id.set(tasks::process_id());
+        if process.threads.prepare().is_none() {
+            // SAFETY: nothing else has seen the memory.
+            unsafe { sys::release(memory.as_ptr(), size_of::<Self>()) };
+            return out_of_memory();
+        }
+        Some(memory.cast().as_ptr())
+    }
+
+    fn of_another_copy() -> Option<*mut Self> {
+        let mut found = ptr::null_mut();
+        objects::find(|object| {
+            if let Some(note) = object.note(b"forerun\0", VERSION as u32).and_then(<[u8]>::first_chunk) {
+                let address = (note.as_ptr() as usize).wrapping_add(usize::from_ne_bytes(*note));
+                // SAFETY: a note of this version leads to that copy's `PROCESS`.
+                found = unsafe { &*(address as *const AtomicPtr<Self>) }.load(Acquire);
+            }
+            !found.is_null()
+        });
+        (!found.is_null()).then_some(found)
+    }
+
+    /// Creates the file when the first module registers.
+    pub fn start(&self, module: &Module) {
+        if self.started.get() == 0 {
+            let recorders = self.session.join();
+            let chosen = recorders.or_else(|| Some(sys::variable(c"FORERUN_PROFILE_DIR")?.to_bytes()));
+            self.redirected.set(chosen.is_some().into());
+            self.file.choose_folder(chosen.unwrap_or(module.folder()), recorders.is_some());
+            self.started.set(1);
+        }
+        if self.file.run.get() == 0 {
+            self.file.create();
+        }
+        self.show_file_for(module);
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.started.get() != 0
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id.get()
+    }
+
+    /// Makes sure that the file describes a module whose loop is running.
+    pub fn describe(&self, module: &Module) {
+        if self.modules.describe_loops(module, &self.file) {
+            self.show_file_for(module);
+        }
+    }
+
+    fn show_file_for(&self, module: &Module) {
+        if self.redirected.get() == 0 {
+            self.file.link_into(module.folder());
+        }
+    }
+
+    /// Writes the exact counts. A library's `dlclose` calls it too, which does no harm.
+    pub fn finish(&self) {
+        // The child of a `vfork` or a bare `clone` must not write its parent's file.
+        if self.id() == tasks::process_id() {
+            self.threads.iter().for_each(|sender| sender.finish());
+        }
+    }
+}
+
+static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// Warns once, and gives up.
+pub fn out_of_memory<T>() -> Option<T> {
+    if !OUT_OF_MEMORY.swap(true, AcqRel) {
+        sys::warn(format_args!(
+            "no address space is left for profiling; the program runs on. Raise `ulimit -v`"
+        ));
+    }
+    None
+}
+
+extern "C" fn before_fork() {
+    if let Some(process) = Process::known().filter(|process| process.modules.have_call_graph())
+        && let Some(sender) = process.threads.current()
+    {
+        sender.save_context();
+    }
+}
+
+/// The child gets a file of its own, but only once it has something to record: most children exec.
+extern "C" fn in_child() {
+    let Some(process) = Process::known().filter(|process| process.id() != tasks::process_id()) else {
+        return;
+    };
+    let _no_signals = NoSignals::begin();
+    process.id.set(tasks::process_id());
+    // SAFETY: this is the child of a fork, and its only thread.
+    unsafe {
+        process.file.forget();
+        process.modules.after_fork();
+        process.threads.after_fork();
+    }
+}
