@@ -7,6 +7,7 @@ mod find_llvm;
 
 use std::ffi::OsString;
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 use std::{env, fs};
@@ -131,7 +132,9 @@ fn build_plugin(version: u32, nested: &Path, plugin: &Path) {
 ///
 /// Only the crate's own object is kept: the rest of a Rust archive would capture symbols of libm.
 fn build_runtime(stage: &str, nested: &Path, object: &Path) -> Option<String> {
-    let built = nested.join(format!("{stage}.o"));
+    // Checkouts may share a target folder, and cargo would not notice one overwriting another's object.
+    let built =
+        nested.join(format!("{stage}-{}.o", digest(variable("CARGO_MANIFEST_DIR").as_encoded_bytes())));
     let mut emit = OsString::from("--emit=obj=");
     emit.push(&built);
     let mut cargo = nested_cargo("forerun-runtime", stage, "staticlib", "runtime", nested);
@@ -178,8 +181,12 @@ fn hide_definitions(bytes: &mut [u8]) -> object::Result<()> {
 
 /// The Rust expression that embeds a file.
 fn embedded(path: &Path) -> String {
-    use std::hash::{DefaultHasher, Hasher};
-    let mut digest = DefaultHasher::new();
-    digest.write(&fs::read(path).expect("it was just written"));
-    format!("Embedded {{ digest: \"{:016x}\", contents: include_bytes!({path:?}) }}", digest.finish())
+    let digest = digest(&fs::read(path).expect("it was just written"));
+    format!("Embedded {{ digest: {digest:?}, contents: include_bytes!({path:?}) }}")
+}
+
+fn digest(bytes: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    format!("{:016x}", hasher.finish())
 }

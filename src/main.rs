@@ -2,6 +2,7 @@
 
 mod commands;
 mod error;
+mod optimize;
 mod output;
 mod toolchain;
 mod wrapper;

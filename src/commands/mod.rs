@@ -3,6 +3,7 @@
 mod doctor;
 mod extras;
 mod flags;
+mod optimize;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    Optimize(optimize::Args),
     Flags(flags::Args),
     Doctor(doctor::Args),
     Extras(extras::Args),
@@ -34,6 +36,7 @@ impl Cli {
     /// Runs the verb. An error is bad input.
     pub fn run(self) -> Result<ExitCode> {
         match self.verb {
+            Verb::Optimize(args) => optimize::run(args)?,
             Verb::Flags(args) => flags::run(args)?,
             Verb::Doctor(args) => return Ok(doctor::run(args)),
             Verb::Extras(args) => extras::run(args)?,

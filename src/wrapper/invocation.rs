@@ -39,6 +39,8 @@ pub struct Invocation {
     pub clangs: Vec<OsString>,
     /// The C and C++ files from which it makes code.
     pub compiled: Vec<OsString>,
+    /// The value of `-o`.
+    pub output: Option<OsString>,
     /// The first word of the target, if one is named.
     pub architecture: Option<String>,
     /// Whether it has any file to work on. `--version` has none.
@@ -79,6 +81,8 @@ impl Invocation {
             };
             if let Some(name) = value_of("-x", "-x").or(value_of("--language", "--language=")) {
                 language = name.into();
+            } else if let Some(path) = value_of("-o", "-o").or(value_of("--output", "--output=")) {
+                this.output = Some(path.into());
             } else if let Some(target) = value_of("-target", "--target=") {
                 this.architecture = target.split('-').next().map(Into::into);
             } else if let Some(flags) = value_of("-Xlinker", "-Wl,").or(value_of("-l", "-l").map(|_| "")) {

@@ -19,7 +19,10 @@ use crate::toolchain::{cache, embedded};
 use invocation::Invocation;
 use request::{Build, Request, joined};
 
-const HELP: &str = include_str!("help.txt");
+/// The flags and an example, for the wrapper called `name`.
+pub fn help(name: &str) -> String {
+    include_str!("help.txt").replace("forerun-cc", name)
+}
 
 /// The wrapper that this executable was called as, if any.
 pub fn called_as() -> Option<&'static str> {
@@ -34,7 +37,7 @@ pub fn main(name: &str) -> ExitCode {
     let invocation = Invocation::read(response::expand(&given));
     let request = read_request(&invocation);
     if given == ["--help"] {
-        println!("{}", HELP.replace("forerun-cc", name));
+        println!("{}", help(name));
     }
     match request {
         Ok(request) => run(name, given, &invocation, request).unwrap_or_else(|e| error::report(name, &e)),
@@ -72,7 +75,7 @@ fn run(name: &str, given: Vec<OsString>, invocation: &Invocation, request: Reque
             last = runtime_arguments(invocation)?;
         }
     }
-    steering::log(&invocation.compiled).context("cannot report to `forerun optimize`")?;
+    steering::log(invocation).context("cannot report to `forerun optimize`")?;
 
     let visible: Vec<_> = given.iter().filter(|argument| !invocation.ours.contains(argument)).collect();
     let exact = given.len() - visible.len() == invocation.ours.len();

@@ -1,0 +1,52 @@
+# `make help` lists the targets. FORERUN_LLVM=19 narrows any of them to one LLVM.
+
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+RELEASE := $(TARGET)/release
+comma := ,
+LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
+
+.PHONY: build setup install test lint package test-install third-party bench-build help
+.NOTPARALLEL:
+
+build: setup ## Build the commands into target/release
+	$(CARGO) build --locked --release
+
+setup: ## Install clang and LLVM if they are missing
+	@scripts/setup
+
+install: setup ## Install the commands beside cargo, and check them
+	$(CARGO) install --locked --path . --root "$(or $(PREFIX),$(CARGO_HOME),$(HOME)/.cargo)"
+	"$(or $(PREFIX),$(CARGO_HOME),$(HOME)/.cargo)/bin/forerun" doctor
+
+test: ## Run the tests, after installing the tools that they drive
+	@scripts/setup --tests
+	$(CARGO) test --locked --workspace
+	for llvm in $(LLVM_VERSIONS); do \
+	    $(CARGO) test --locked -p forerun-llvm-pass --features llvm$$llvm || exit; \
+	done
+
+lint: ## Check formatting, and run clippy and shellcheck with warnings denied
+	@scripts/setup --tests
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked -p forerun-runtime --features stage1,stage2 -- -D warnings
+	for llvm in $(LLVM_VERSIONS); do \
+	    $(CARGO) clippy --locked -p forerun-llvm-pass --features llvm$$llvm --all-targets -- -D warnings || exit; \
+	done
+	shellcheck -x .ci/run scripts/* examples/*/run.sh
+
+package: build ## Make a .deb and a tarball in target/dist
+	scripts/package "$(RELEASE)/forerun" "$(TARGET)/dist"
+
+test-install: package ## Install each package and the last commit outside the checkout, and use them
+	scripts/test-install "$(TARGET)/dist"
+
+third-party: build ## Run the test suites of SQLite, zstd and PCRE2 in both stages
+	PATH="$(RELEASE):$$PATH" scripts/third-party "$(TARGET)/third-party" $(PROJECTS)
+
+bench-build: build ## Measure what forerun costs SQLite in compile time, plan time and code size
+	PATH="$(RELEASE):$$PATH" scripts/bench-build "$(TARGET)/third-party"
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,0 +1,8 @@
+#!/bin/sh
+# A flag inside CC reaches every compile and every link.
+set -eu
+
+make -B CC="forerun-cc -fforerun-generate=$PWD/profile"
+./app 100000
+forerun plan profile -o plan.json
+make -B CC="forerun-cc -fforerun-use=$PWD/plan.json"

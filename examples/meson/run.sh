@@ -1,0 +1,14 @@
+#!/bin/sh
+# Meson compiles in its build folder, so the paths are absolute.
+set -eu
+
+stage() {
+    meson configure build -Dc_args="$1" -Dc_link_args="$1"
+    meson compile -C build
+}
+
+CC=forerun-cc meson setup build
+stage "-fforerun-generate=$PWD/profile"
+build/app 100000
+forerun plan profile -o plan.json
+stage "-fforerun-use=$PWD/plan.json"

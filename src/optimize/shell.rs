@@ -1,0 +1,72 @@
+//! Runs the user's commands, and shows progress meanwhile.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Enough of a failed command's messages to hold a compiler's error with its notes.
+const LINES_SHOWN: usize = 30;
+/// They would send the profile elsewhere, or overrule what is being measured.
+const OVERRIDES: [&str; 2] = ["FORERUN_PROFILE_DIR", "FORERUN_PREFETCH"];
+
+/// A command that has succeeded.
+pub struct Finished {
+    /// Its results.
+    pub stdout: Vec<u8>,
+    /// From its start to its end.
+    pub seconds: f64,
+}
+
+/// The shell command for `script`.
+pub fn command(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(script).stdin(Stdio::null());
+    for name in OVERRIDES {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs a [`command`] quietly. If it fails, the error holds the end of what it printed.
+pub fn run(command: &mut Command, option: &str) -> Result<Finished> {
+    // Files, since a pipe would keep us waiting for any daemon that the command leaves behind.
+    let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let start = Instant::now();
+    let status = command.status().context("cannot run sh")?;
+    let seconds = start.elapsed().as_secs_f64();
+    let stdout = contents(&mut stdout)?;
+    if !status.success() {
+        let printed = String::from_utf8_lossy(&[stdout, contents(&mut stderr)?].concat()).into_owned();
+        let lines: Vec<_> = printed.lines().collect();
+        let tail = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
+        let tail = tail.fold(String::new(), |text, line| text + "\n  | " + line);
+        let script = command.get_args().last().unwrap_or_default().display();
+        bail!("the {option} command `{script}` ended with {status}{tail}");
+    }
+    Ok(Finished { stdout, seconds })
+}
+
+fn contents(file: &mut File) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Announces a step on stderr. On a terminal a clock runs below it while `work` does.
+pub fn step<T>(title: &str, work: impl FnOnce() -> T) -> T {
+    eprintln!("forerun: {title}");
+    let style = ProgressStyle::with_template("  {spinner} {elapsed}").expect("the template is sound");
+    let clock = ProgressBar::new_spinner().with_style(style);
+    if !clock.is_hidden() {
+        clock.enable_steady_tick(Duration::from_millis(500));
+    }
+    let result = work();
+    clock.finish_and_clear();
+    result
+}

@@ -1,0 +1,180 @@
+//! Improves a plan by experiment: first its distances, then each of its sites.
+
+use anyhow::Result;
+use forerun_profile::plan::{Decision, MAX_DISTANCE, Plan, Reason};
+
+use super::speedup::Speedup;
+
+/// The useful distances span about 16 to 128, so steps of this factor cross them in two or three trials.
+const DISTANCE_STEP: f64 = 3.0;
+/// Each trial costs a whole build. More sites than this are tried in groups.
+const SITE_TRIALS: usize = 8;
+/// A site that gains less than this is not worth its code.
+const WORTHWHILE: f64 = 1.01;
+
+/// Builds plans and times them.
+pub trait Laboratory {
+    /// How much faster `plan` is than the best so far. Timing may stop once the result is `settled`.
+    fn try_out(&mut self, title: &str, plan: &Plan, settled: fn(&Speedup) -> bool) -> Result<Speedup>;
+    /// Makes the plan that was last tried the best so far.
+    fn adopt(&mut self);
+}
+
+/// A site, as its function's position in the plan and its first access.
+type SiteId = (usize, u32);
+
+/// The best plan that was found. The laboratory starts with `plan` as its best.
+pub fn tune(mut plan: Plan, laboratory: &mut impl Laboratory) -> Result<Plan> {
+    for factor in [DISTANCE_STEP, DISTANCE_STEP.recip()] {
+        let start = plan.clone();
+        while let Some(other) = Some(scaled(&plan, factor)).filter(|other| *other != plan) {
+            let title = format!("trying {}", distances(&other));
+            let speedup = laboratory.try_out(&title, &other, |s| s.low > 1.0 || s.high < WORTHWHILE)?;
+            if speedup.low <= 1.0 {
+                break;
+            }
+            laboratory.adopt();
+            plan = other;
+        }
+        if plan != start {
+            break;
+        }
+    }
+
+    let sites = sites_by_stall(&plan);
+    for group in sites.chunks(sites.len().div_ceil(SITE_TRIALS).max(1)) {
+        let other = without(&plan, group);
+        // The last sites are judged by the closing comparison with the plain build.
+        if other.prefetches().next().is_none() {
+            break;
+        }
+        let title = format!("trying without {}", describe(&plan, group));
+        let speedup = laboratory.try_out(&title, &other, |s| s.high < 1.0 || s.low * WORTHWHILE > 1.0)?;
+        if speedup.estimate * WORTHWHILE > 1.0 && speedup.high >= 1.0 {
+            laboratory.adopt();
+            plan = other;
+        }
+    }
+    Ok(plan)
+}
+
+/// The plan with every site refused as gaining nothing.
+pub fn without_any(plan: &Plan) -> Plan {
+    without(plan, &sites_by_stall(plan))
+}
+
+fn scaled(plan: &Plan, factor: f64) -> Plan {
+    let mut plan = plan.clone();
+    for site in plan.functions.iter_mut().flat_map(|function| &mut function.sites) {
+        if let Decision::Prefetch(prefetch) = &mut site.decision {
+            prefetch.distance =
+                ((f64::from(prefetch.distance) * factor).round() as u32).clamp(1, MAX_DISTANCE);
+        }
+    }
+    plan
+}
+
+fn without(plan: &Plan, dropped: &[SiteId]) -> Plan {
+    let mut plan = plan.clone();
+    for (index, function) in plan.functions.iter_mut().enumerate() {
+        for site in &mut function.sites {
+            let leader = if let Decision::SharedWith(leader) = site.decision { leader } else { site.access };
+            if dropped.contains(&(index, leader)) {
+                site.decision = Decision::Refused(Reason::NoGain);
+            }
+        }
+    }
+    plan
+}
+
+/// The prefetched sites, those that stalled least first.
+fn sites_by_stall(plan: &Plan) -> Vec<SiteId> {
+    let mut sites = Vec::new();
+    for (index, function) in plan.functions.iter().enumerate() {
+        let prefetched = function.sites.iter().filter(|site| matches!(site.decision, Decision::Prefetch(_)));
+        sites.extend(prefetched.map(|site| (site.evidence.stall_percent, (index, site.access))));
+    }
+    sites.sort();
+    sites.into_iter().map(|(_, site)| site).collect()
+}
+
+fn distances(plan: &Plan) -> String {
+    let all = || plan.prefetches().map(|(_, _, prefetch)| prefetch.distance);
+    match (all().min().unwrap_or(0), all().max().unwrap_or(0)) {
+        (least, most) if least == most => format!("distance {least}"),
+        (least, most) => format!("distances {least} to {most}"),
+    }
+}
+
+fn describe(plan: &Plan, group: &[SiteId]) -> String {
+    let (function, access) = (&plan.functions[group[0].0], group[0].1);
+    let site = function.sites.iter().find(|site| site.access == access);
+    let place =
+        site.map(|site| format!(" at {}:{}", site.location.file, site.location.line)).unwrap_or_default();
+    let others = if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
+    format!("the site in {}{place}{others}", function.id.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use forerun_profile::plan::{Function, Generator, Prefetch, Site};
+
+    use super::*;
+
+    /// A machine on which access 0 gains most at one distance, access 1 gains nothing, and access 3 harms.
+    struct Simulated {
+        ideal: f64,
+        best: f64,
+        last: f64,
+    }
+
+    impl Simulated {
+        fn seconds(&self, plan: &Plan) -> f64 {
+            let effect = |(_, site, prefetch): (_, &Site, &Prefetch)| match site.access {
+                0 => 0.3 + 0.1 * (f64::from(prefetch.distance) / self.ideal).ln().abs(),
+                3 => 1.2,
+                _ => 1.0,
+            };
+            plan.prefetches().map(effect).product()
+        }
+    }
+
+    impl Laboratory for Simulated {
+        fn try_out(&mut self, _: &str, plan: &Plan, _: fn(&Speedup) -> bool) -> Result<Speedup> {
+            self.last = self.seconds(plan);
+            Ok(Speedup::from_ratios(&[0.995, 1.0, 1.005].map(|noise| noise * self.best / self.last)))
+        }
+
+        fn adopt(&mut self) {
+            self.best = self.last;
+        }
+    }
+
+    fn prefetch(distance: u32) -> Decision {
+        let generator = Generator::Rows;
+        Decision::Prefetch(Prefetch { generator, distance, lines: vec![0], write: false, governed_loop: 0 })
+    }
+
+    fn plan(decisions: [Decision; 4]) -> Plan {
+        let site = |(access, decision)| Site {
+            access,
+            location: <_>::default(),
+            evidence: <_>::default(),
+            decision,
+        };
+        let sites = (0..).zip(decisions).map(site).collect();
+        Plan { functions: vec![Function { sites, ..<_>::default() }], ..<_>::default() }
+    }
+
+    #[test]
+    fn finds_the_best_distance_and_drops_what_does_not_help() {
+        let start = plan([prefetch(27), prefetch(27), Decision::SharedWith(1), prefetch(27)]);
+        for ideal in [3, 27, 243] {
+            let mut machine = Simulated { ideal: f64::from(ideal), best: 0.0, last: 0.0 };
+            machine.best = machine.seconds(&start);
+            let dropped = || Decision::Refused(Reason::NoGain);
+            let expected = plan([prefetch(ideal), dropped(), dropped(), dropped()]);
+            assert_eq!(tune(start.clone(), &mut machine).unwrap(), expected);
+        }
+    }
+}
