@@ -15,7 +15,7 @@ struct order {
 static struct order *make_orders(long count) {
     struct order *first = NULL;
     for (long i = 0; i < count; i++) {
-        struct order *order = malloc(sizeof *order);
+        struct order *order = (struct order *)malloc(sizeof *order);
         if (!order)
             abort();
         order->next = first;

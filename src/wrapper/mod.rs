@@ -24,11 +24,14 @@ pub fn help(name: &str) -> String {
     include_str!("help.txt").replace("forerun-cc", name)
 }
 
-/// The wrapper that this executable was called as, if any.
+/// The wrapper that this executable was called as, if any. A link may also bear a compiler's name.
 pub fn called_as() -> Option<&'static str> {
     let path = std::env::args_os().next()?;
-    let name = Path::new(&path).file_name()?.as_encoded_bytes();
-    if name.ends_with(b"++") { Some("forerun-c++") } else { name.ends_with(b"cc").then_some("forerun-cc") }
+    let name = Path::new(&path).file_name()?.to_string_lossy();
+    if name.contains("++") {
+        return Some("forerun-c++");
+    }
+    (name.ends_with("cc") || name.contains("clang")).then_some("forerun-cc")
 }
 
 /// Runs the wrapper called `name`. It returns only if clang does not replace this process.

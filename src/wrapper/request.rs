@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use forerun_profile::plan::Plan;
 
+use crate::error::Hint;
 use crate::toolchain::clang::Clang;
 use crate::toolchain::{cache, embedded};
 
@@ -86,7 +87,7 @@ impl Build {
     pub fn new(stage: Stage, modifiers: Vec<OsString>) -> Result<Self> {
         let plan = match &stage {
             Stage::Generate(_) => None,
-            Stage::Use(path) => Some(Plan::load(path)?),
+            Stage::Use(path) => Some(load(path)?),
         };
         Ok(Self { stage, modifiers, plan })
     }
@@ -138,6 +139,16 @@ impl Build {
         let anchor = embedded::runtime_anchor(self.plan.is_none()).filter(|_| needed);
         let anchor = anchor.map(|symbol| joined("-Wl,-u,", symbol));
         Ok(anchor.into_iter().chain([joined("-Wl,", embedded::runtime()?)]).collect())
+    }
+}
+
+fn load(path: &Path) -> Result<Plan> {
+    match (Plan::load(path), std::env::current_dir()) {
+        (Err(error), Ok(folder)) if path.is_relative() && !path.exists() => Err(error).hint(format!(
+            "it was sought in {}; a build that changes folder needs an absolute path",
+            folder.display()
+        )),
+        (plan, _) => Ok(plan?),
     }
 }
 
