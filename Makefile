@@ -7,6 +7,7 @@ comma := ,
 LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
 
 .PHONY: build setup install test lint package test-install third-party bench-build help
+.PHONY: harness demo bench sweep bench-docs
 .NOTPARALLEL:
 
 build: setup ## Build the commands into target/release
@@ -47,6 +48,24 @@ third-party: build ## Run the test suites of SQLite, zstd and PCRE2 in both stag
 
 bench-build: build ## Measure what forerun costs SQLite in compile time, plan time and code size
 	PATH="$(RELEASE):$$PATH" scripts/bench-build "$(TARGET)/third-party"
+
+HARNESS = "$(RELEASE)/forerun-bench" --out "$(TARGET)"
+SELECTION = --only $(ONLY) $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(STEP),--step $(STEP))
+
+harness: build
+	$(CARGO) build --locked --release -p forerun-bench
+
+demo: harness ## Take mcf through both stages, and print its nests and its speed-up
+	@$(HARNESS) demo
+
+bench: harness ## Compare forerun with its rivals; ONLY, BUILDS, INPUTS, ROUNDS and STEP narrow it
+	@$(HARNESS) bench $(SELECTION) --builds $(BUILDS) --inputs $(INPUTS)
+
+sweep: harness ## Time kernels from L1 to main memory; ONLY, ROUNDS and STEP narrow it
+	@$(HARNESS) sweep $(SELECTION)
+
+bench-docs: harness ## Put the results of bench and sweep into docs/benchmarks.md
+	@$(HARNESS) docs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -12,7 +12,7 @@ static std::list<Account> accounts;
 
 static void prepare(long bytes, long shape, Random *random) {
   for (long i = 0; i < bytes / 48; i++)
-    accounts.push_back({random_below(random, 1 << 30), random_below(random, 1000), 500 * shape});
+    accounts.push_back({random_below(random, 1 << 30), random_below(random, 1000), 500 + shape});
   accounts.sort([](const Account &a, const Account &b) { return a.number < b.number; });
 }
 

@@ -1,0 +1,226 @@
+//! The programs of the benchmark, and their inputs.
+
+use crate::debian::Package;
+use crate::inputs::Contents::{self, Copy, Lattice, RevisedText, Text};
+
+pub struct Program {
+    pub name: &'static str,
+    pub code: Code,
+    pub train: Input,
+    pub measure: &'static [Input],
+    /// The file with its result. Without one, the result is what it prints.
+    pub result_file: Option<&'static str>,
+}
+
+pub enum Code {
+    /// The C files of the folder with the program's name, which also holds hand.patch.
+    Demo,
+    External(&'static External),
+}
+
+/// Somebody else's code, compiled unmodified.
+#[derive(Hash)]
+pub struct External {
+    pub package: Package,
+    /// Paths in the package, separated by spaces; `folder/*.c` stands for many.
+    pub files: &'static str,
+    /// For a library, the file in external/ that calls it.
+    pub driver: Option<&'static str>,
+    pub flags: &'static str,
+    pub link_flags: &'static str,
+}
+
+#[derive(Hash)]
+pub struct Input {
+    pub name: &'static str,
+    pub size: &'static str,
+    /// The command line, split at commas.
+    pub arguments: &'static str,
+    pub files: &'static [(&'static str, Contents)],
+}
+
+const fn input(name: &'static str, size: &'static str, arguments: &'static str) -> Input {
+    Input { name, size, arguments, files: &[] }
+}
+
+pub const MCF: Program = Program {
+    name: "mcf",
+    code: Code::Demo,
+    train: input("train", "4,000 trips", "4000,2"),
+    measure: &[input("paper", "16,555 trips", "16555,1"), input("large", "120,000 trips", "120000,1")],
+    result_file: None,
+};
+
+pub const PROGRAMS: &[Program] = &[
+    MCF,
+    Program {
+        name: "equake",
+        code: Code::Demo,
+        train: input("train", "7,294 nodes", "7294,60,2"),
+        measure: &[
+            input("paper", "30,169 nodes", "30169,200,1"),
+            input("large", "120,000 nodes", "120000,80,1"),
+        ],
+        result_file: None,
+    },
+    Program {
+        name: "ks",
+        code: Code::Demo,
+        train: input("train", "20,000 modules", "10000,60,2,2"),
+        measure: &[
+            input("medium", "100,000 modules", "50000,100,1,1"),
+            input("large", "800,000 modules", "400000,5,1,1"),
+        ],
+        result_file: None,
+    },
+    Program {
+        name: "bsdiff",
+        code: Code::External(&BSDIFF),
+        train: Input {
+            files: &[("old", Text(2_000_000)), ("new", RevisedText(2_000_000))],
+            ..input("train", "2 MB", "old,new,patch")
+        },
+        measure: &[Input {
+            files: &[("old", Text(12_000_000)), ("new", RevisedText(12_000_000))],
+            ..input("large", "12 MB", "old,new,patch")
+        }],
+        result_file: Some("patch"),
+    },
+    Program {
+        name: "csparse",
+        code: Code::External(&CSPARSE),
+        train: input("train", "order 400,000", "400000,2"),
+        measure: &[input("large", "order 3,000,000", "3000000,1")],
+        result_file: None,
+    },
+    Program {
+        name: "metis",
+        code: Code::External(&METIS),
+        train: Input { files: &[("graph", Lattice(55))], ..input("train", "166,375 vertices", "graph,8") },
+        measure: &[Input {
+            files: &[("graph", Lattice(100))],
+            ..input("large", "1,000,000 vertices", "graph,8")
+        }],
+        result_file: Some("graph.part.8"),
+    },
+    Program {
+        name: "divsufsort",
+        code: Code::External(&DIVSUFSORT),
+        train: Input { files: &[("text", Text(4_000_000))], ..input("train", "4 MB", "text,suffixes") },
+        measure: &[Input {
+            files: &[("text", Text(30_000_000))],
+            ..input("large", "30 MB", "text,suffixes")
+        }],
+        result_file: Some("suffixes"),
+    },
+    Program {
+        name: "igraph-pagerank",
+        code: Code::External(&IGRAPH),
+        train: input("train", "150,000 vertices", "150000,2,pagerank"),
+        measure: &[input("large", "800,000 vertices", "800000,1,pagerank")],
+        result_file: None,
+    },
+    Program {
+        name: "igraph-bfs",
+        code: Code::External(&IGRAPH),
+        train: input("train", "150,000 vertices", "150000,2,bfs"),
+        measure: &[input("large", "600,000 vertices", "600000,1,bfs")],
+        result_file: None,
+    },
+    Program {
+        name: "liblinear",
+        code: Code::External(&LIBLINEAR),
+        train: input("train", "100,000 examples", "100000,200000,2"),
+        measure: &[input("large", "600,000 examples", "600000,1000000,1")],
+        result_file: None,
+    },
+    Program {
+        name: "bzip2",
+        code: Code::External(&BZIP2),
+        train: Input { files: &[("text", Text(3_000_000))], ..input("train", "3 MB", "-c,text") },
+        measure: &[Input { files: &[("text", Text(16_000_000))], ..input("large", "16 MB", "-c,text") }],
+        result_file: None,
+    },
+    Program {
+        name: "sqlite",
+        code: Code::External(&SQLITE),
+        train: Input {
+            files: QUERIES,
+            ..input("train", "60,000 rows", ":memory:,.param set @rows 60000,.read sql")
+        },
+        measure: &[Input {
+            files: QUERIES,
+            ..input("large", "400,000 rows", ":memory:,.param set @rows 400000,.read sql")
+        }],
+        result_file: None,
+    },
+];
+
+const QUERIES: &[(&str, Contents)] = &[("sql", Copy("external/sqlite.sql"))];
+
+const fn external(name: &'static str, files: &'static str) -> External {
+    External { package: Package { name, configure: "" }, files, driver: None, flags: "", link_flags: "" }
+}
+
+const BSDIFF: External = External { link_flags: "-lbz2", ..external("bsdiff", "bsdiff.c") };
+
+const CSPARSE: External = External {
+    driver: Some("csparse.c"),
+    flags: "-ICSparse/Include",
+    ..external("suitesparse", "CSparse/Source/*.c")
+};
+
+const METIS: External = External {
+    flags: "-Iinclude -IGKlib -Ilibmetis -DLINUX -D_FILE_OFFSET_BITS=64 -D_GNU_SOURCE -DNDEBUG -DNDEBUG2 \
+            -DSVNINFO=\"\" -fno-strict-aliasing",
+    ..external(
+        "metis",
+        "GKlib/*.c libmetis/*.c programs/gpmetis.c programs/cmdline_gpmetis.c programs/io.c programs/stat.c",
+    )
+};
+
+const DIVSUFSORT: External = External {
+    package: Package {
+        name: "libdivsufsort",
+        configure: "cmake -S . -B configured -DBUILD_SHARED_LIBS=OFF -DCMAKE_POLICY_VERSION_MINIMUM=3.5",
+    },
+    files: "lib/*.c examples/mksary.c",
+    driver: None,
+    flags: "-Iinclude -Iconfigured/include -DHAVE_CONFIG_H -DNDEBUG",
+    link_flags: "",
+};
+
+/// Debian strips igraph's bundled libraries. CMake then fails, but only after it has written the headers,
+/// and the linker drops the functions that would need those libraries.
+const IGRAPH: External = External {
+    package: Package {
+        name: "igraph",
+        configure: "cmake -S . -B configured -DBUILD_TESTING=OFF -DIGRAPH_OPENMP_SUPPORT=OFF \
+                    $(for d in BLAS LAPACK ARPACK GMP PLFIT GLPK; do echo -D${d}_FOUND=1; done) \
+                    || test -f configured/include/igraph_export.h",
+    },
+    files: "src/centrality/pagerank.c src/centrality/prpack.cpp src/centrality/prpack/*.cpp \
+            src/constructors/basic_constructors.c src/core/dqueue.c src/core/error.c src/core/interruption.c \
+            src/core/matrix.c src/core/memory.c src/core/vector.c src/graph/adjlist.c src/graph/attributes.c \
+            src/graph/caching.c src/graph/iterators.c src/graph/type_common.c src/graph/type_indexededgelist.c \
+            src/graph/visitors.c src/random/random.c src/random/rng_pcg32.c vendor/pcg/pcg-rngs-64.c \
+            vendor/pcg/pcg-output-64.c vendor/pcg/pcg-output-32.c",
+    driver: Some("igraph.c"),
+    flags: "-Iinclude -Isrc -Ivendor -Iconfigured/include -Iconfigured/src -DPRPACK_IGRAPH_SUPPORT -DNDEBUG \
+            -ffunction-sections -fdata-sections",
+    link_flags: "-Wl,--gc-sections",
+};
+
+const LIBLINEAR: External =
+    External { driver: Some("liblinear.c"), flags: "-I.", ..external("liblinear", "./*.cpp") };
+
+const BZIP2: External =
+    external("bzip2", "blocksort.c bzip2.c bzlib.c compress.c crctable.c decompress.c huffman.c randtable.c");
+
+const SQLITE: External = External {
+    package: Package { name: "sqlite3", configure: "./configure --disable-tcl && make sqlite3.c shell.c" },
+    files: "sqlite3.c shell.c",
+    driver: None,
+    flags: "-DSQLITE_THREADSAFE=0 -DSQLITE_OMIT_LOAD_EXTENSION",
+    link_flags: "",
+};
