@@ -2,8 +2,10 @@
 
 mod commands;
 mod error;
+mod names;
 mod optimize;
 mod output;
+mod relay;
 mod toolchain;
 mod wrapper;
 

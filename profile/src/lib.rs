@@ -3,6 +3,8 @@
 #[cfg(feature = "analysis")]
 pub mod call_graph;
 pub mod callees;
+#[cfg(feature = "analysis")]
+pub mod live;
 pub mod plan;
 pub mod program;
 #[cfg(feature = "analysis")]

@@ -109,6 +109,26 @@ pub struct SiteSamples {
     pub latency: Histogram,
     /// Whether its addresses come again in the same order.
     pub repeats: Repeats,
+    /// Its longest whole streams, longest first. Only `forerun record --full` gives any.
+    pub whole: Vec<WholeStream>,
+}
+
+/// What the model of all of a site's accesses in one thread showed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WholeStream {
+    /// Tells processes apart.
+    pub run: u64,
+    /// The stream's name in the run's model file.
+    pub id: String,
+    /// How many accesses there were.
+    pub accesses: u64,
+    /// The share of them that nests give.
+    pub coverage: f64,
+    /// The dominant nest, as `forerun model` prints it.
+    pub nest: Option<String>,
+    /// Its shape.
+    pub shape: Option<forerun_model::Shape>,
 }
 
 /// What the marked addresses of a chased site showed.

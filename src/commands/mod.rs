@@ -1,9 +1,11 @@
 //! The command line. Each verb is one file, which parses, calls a library and prints.
 
+mod callgraph;
 mod doctor;
 mod extras;
 mod flags;
 mod optimize;
+mod record;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Optimize(optimize::Args),
+    Record(record::Args),
+    Callgraph(callgraph::Args),
     Flags(flags::Args),
     Doctor(doctor::Args),
     Extras(extras::Args),
@@ -37,6 +41,8 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.verb {
             Verb::Optimize(args) => optimize::run(args)?,
+            Verb::Record(args) => return record::run(args),
+            Verb::Callgraph(args) => callgraph::run(args)?,
             Verb::Flags(args) => flags::run(args)?,
             Verb::Doctor(args) => return Ok(doctor::run(args)),
             Verb::Extras(args) => extras::run(args)?,

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use forerun_runtime::record::format::{Description, chunk};
 
 use super::file::{Damage, Located, RawFile};
+use super::whole::Whole;
 use crate::call_graph::Name;
 use crate::callees::Callees;
 use crate::program::{Function, Module};
@@ -127,6 +128,11 @@ pub struct SitePlace {
 /// Finds sites for an analysis. A running process may still be adding to its layout.
 pub trait Sites: Send + Sync {
     fn site(&self, number: u32) -> Option<SitePlace>;
+
+    /// Where all of a site's accesses in a thread go, if it sends them all.
+    fn whole(&self, _number: u32, _thread: u64) -> Option<Whole> {
+        None
+    }
 }
 
 impl Layout {
@@ -144,6 +150,13 @@ impl Layout {
         let (first, unit) = self.by_loop.range(..=u64::from(number)).next_back()?;
         let &(function, in_function) = unit.loops.get((u64::from(number) - first) as usize)?;
         Some((&unit.module.functions[function as usize], in_function))
+    }
+
+    /// A site's function, and its number there.
+    pub fn find_site(&self, number: u32) -> Option<(&Function, u32)> {
+        let place = self.site(number)?;
+        let (function, _) = self.find_loop(place.in_loop)?;
+        ((place.in_function as usize) < function.sites.len()).then_some((function, place.in_function))
     }
 
     pub fn callee(&self, number: u32) -> Option<Name> {

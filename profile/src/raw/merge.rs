@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::samples::{Burst, LoopSamples, MAX_COUNT, Outline, SiteSamples};
 
-/// Bursts or outlines kept for a loop. A run's last eight rounds stand for 96% of its iterations.
+/// Bursts or outlines kept for a loop, and whole streams for a site. A run's last eight rounds stand for 96% of its iterations.
 const MAX_KEPT: usize = 8;
 /// Accesses after which no further one is kept: a megabyte for a loop.
 const MAX_KEPT_ACCESSES: usize = 1 << 16;
@@ -81,5 +81,8 @@ impl SiteSamples {
         add_count(&mut self.repeats.marks, other.repeats.marks);
         add_count(&mut self.repeats.in_order, other.repeats.in_order.min(other.repeats.marks));
         self.repeats.distance.merge(&other.repeats.distance);
+        self.whole.extend(other.whole);
+        self.whole.sort_by(|a, b| (b.accesses, a.run, &a.id).cmp(&(a.accesses, b.run, &b.id)));
+        self.whole.truncate(MAX_KEPT);
     }
 }

@@ -11,6 +11,7 @@ mod marks;
 mod merge;
 pub(crate) mod run;
 pub(crate) mod thread;
+pub(crate) mod whole;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;

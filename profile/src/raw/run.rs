@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::CallTree;
 use super::file::{Damage, Located, RawFile, word_at};
-use super::layout::{Descriptions, Layout, Sites};
+use super::layout::{Descriptions, Layout};
 use super::merge::add_count;
 use super::thread::ThreadAnalysis;
 use crate::program::Function;
@@ -67,7 +67,7 @@ impl Run {
     }
 
     fn read_thread(&mut self, file: &RawFile, number: u64, chunks: &[Located]) -> Result<(), Damage> {
-        let mut analysis = ThreadAnalysis::new(file.header.run, self.layout.clone());
+        let mut analysis = ThreadAnalysis::new(file.header.run, number, self.layout.clone());
         let (mut ring, mut nodes, mut frames) = (Vec::new(), Vec::new(), Vec::new());
         let mut drained = 0;
         for &located in chunks {
@@ -99,7 +99,7 @@ impl Run {
         });
         analysis.feed(&tail.collect::<Vec<_>>());
         self.add_dropped(field(offset_of!(Thread, dropped)));
-        analysis.finish(number, self);
+        analysis.finish(self);
         Ok(())
     }
 
@@ -147,6 +147,10 @@ impl Run {
         self.call_numbers.get(&(parent, function)).copied()
     }
 
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
     pub fn add_dropped(&mut self, records: u64) {
         add_count(&mut self.dropped, records);
     }
@@ -170,10 +174,9 @@ impl Run {
             }
         }
         for (number, samples) in self.sites {
-            if let Some(place) = self.layout.site(number)
-                && let Some((function, _)) = self.layout.find_loop(place.in_loop)
+            if let Some((function, at)) = self.layout.find_site(number)
                 && let Some(known) = profile.functions.get_mut(&function.id)
-                && let Some(merged) = known.sites.get_mut(place.in_function as usize)
+                && let Some(merged) = known.sites.get_mut(at as usize)
             {
                 merged.merge(samples);
             }

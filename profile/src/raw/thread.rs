@@ -13,6 +13,7 @@ use super::layout::Sites;
 use super::marks::Marks;
 use super::merge::keep;
 use super::run::Run;
+use super::whole::{Finished, Whole};
 use crate::samples::{Access, Burst, Entry, LoopSamples, Outline, SiteSamples};
 
 /// The most accesses or entries in a burst. A stale budget can make one run on.
@@ -28,6 +29,7 @@ const RECENT_SITES: usize = 256;
 /// The analysis of one ring.
 pub struct ThreadAnalysis {
     run: u64,
+    thread: u64,
     directory: Arc<dyn Sites>,
     loop_numbers: HashMap<u32, usize>,
     loops: Vec<LoopState>,
@@ -35,6 +37,8 @@ pub struct ThreadAnalysis {
     sites: Vec<SiteState>,
     recent: Box<[Option<(u32, u32)>; RECENT_SITES]>,
     pub calls: CallTree,
+    /// What the thread is waiting to hear.
+    pub question: Option<Record>,
     /// Records that made no sense.
     pub rejected: u64,
 }
@@ -54,12 +58,15 @@ struct SiteState {
     in_loop: usize,
     samples: SiteSamples,
     marks: Marks,
+    whole: Option<Whole>,
 }
 
 impl ThreadAnalysis {
-    pub fn new(run: u64, directory: Arc<dyn Sites>) -> Self {
+    pub fn new(run: u64, thread: u64, directory: Arc<dyn Sites>) -> Self {
         Self {
             run,
+            thread,
+            question: None,
             directory,
             loop_numbers: HashMap::new(),
             loops: Vec::new(),
@@ -89,6 +96,9 @@ impl ThreadAnalysis {
             Kind::Access => {
                 let site = self.site(record.subject())?;
                 let site = &mut self.sites[site];
+                if let Some(whole) = &mut site.whole {
+                    whole.push(value);
+                }
                 self.loops[site.in_loop].access(Access { site: site.in_function, address: value });
             }
             Kind::Latency => {
@@ -101,7 +111,7 @@ impl ThreadAnalysis {
                 site.marks.add(value, record.detail(), &mut site.samples.repeats);
             }
             Kind::Gap => self.loops.iter_mut().for_each(LoopState::cut_off),
-            Kind::AskWhole | Kind::AskContext => {}
+            Kind::AskWhole | Kind::AskContext => self.question = Some(record),
             kind => {
                 let number = self.find_loop(record.subject())?;
                 self.loops[number].take(kind, value, self.run);
@@ -135,26 +145,33 @@ impl ThreadAnalysis {
             let place = self.directory.site(number)?;
             let in_loop = self.find_loop(place.in_loop)?;
             self.site_numbers.insert(number, self.sites.len());
-            let (samples, marks) = Default::default();
-            self.sites.push(SiteState { in_function: place.in_function, in_loop, samples, marks });
+            let ((samples, marks), whole) = (Default::default(), self.directory.whole(number, self.thread));
+            self.sites.push(SiteState { in_function: place.in_function, in_loop, samples, marks, whole });
         }
         let found = self.site_numbers[&number];
         self.recent[number as usize % RECENT_SITES] = Some((number, found as u32));
         Some(found)
     }
 
-    /// Adds what was seen to a run. What the end of the records cut off counts too.
-    pub fn finish(mut self, thread: u64, run: &mut Run) {
+    /// Adds what was seen to a run, even if the end cut it off, and returns the sites' whole streams.
+    pub fn finish(mut self, run: &mut Run) -> Vec<(u32, Finished)> {
+        let mut streams = Vec::new();
         for (number, found) in self.loop_numbers {
             let state = &mut self.loops[found];
             state.cut_off();
-            run.add_loop(thread, number, std::mem::take(&mut state.samples));
+            run.add_loop(self.thread, number, std::mem::take(&mut state.samples));
         }
         for (number, found) in self.site_numbers {
-            run.add_site(number, std::mem::take(&mut self.sites[found].samples));
+            let site = &mut self.sites[found];
+            if let Some(finished) = site.whole.take().and_then(|whole| whole.finish(self.run)) {
+                site.samples.whole.push(finished.summary.clone());
+                streams.push((number, finished));
+            }
+            run.add_site(number, std::mem::take(&mut site.samples));
         }
         run.add_calls(self.calls.nodes());
         run.add_dropped(self.rejected);
+        streams
     }
 }
 

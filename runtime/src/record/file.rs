@@ -31,9 +31,9 @@ struct State {
 
 impl ProfileFile {
     /// Fixes where the file will be, whatever the program's later `chdir`.
-    pub fn choose_folder(&self, folder: &[u8], live: bool) {
+    pub fn choose_folder(&self, folder: &[u8]) {
         self.attempt(|state| {
-            state.header = Header { magic: MAGIC, version: VERSION, live: live.into(), ..Header::default() };
+            state.header = Header { magic: MAGIC, version: VERSION, ..Header::default() };
             files::working_folder(&mut state.working_folder);
             resolve(&mut state.folder, &state.working_folder, folder)
         });
@@ -46,7 +46,7 @@ impl ProfileFile {
                 return Ok(());
             }
             state.header.run = tasks::random().max(1);
-            state.header.length = Header::BYTES as u64;
+            (state.header.length, state.header.live) = (Header::BYTES as u64, 0);
             name_file(&mut state.path, state.folder.as_bytes(), state.header.run)?;
             let file = File::create(state.path.as_c_str())?;
             let written = file.write_at(0, &state.header.sealed().to_bytes());
@@ -99,6 +99,13 @@ impl ProfileFile {
             // SAFETY: the caller owns the range.
             unsafe { file.map(mapped, start, bytes) }.map(|()| end)
         })
+    }
+
+    /// Notes that records go to the recorder, which owes the file a summary.
+    pub fn mark_live(&self) {
+        if self.state.with(|state| core::mem::replace(&mut state.header.live, 1)) == 0 {
+            self.extend(|_, end| Ok(end));
+        }
     }
 
     pub fn has_failed(&self) -> bool {

@@ -45,7 +45,7 @@ words! {
         version,
         /// A random number that tells processes apart.
         run,
-        /// Not zero if the process ran under `forerun record`.
+        /// Not zero if the process sent records to `forerun record`.
         live,
         /// Where the last whole chunk ends.
         length,

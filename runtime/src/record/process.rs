@@ -100,7 +100,7 @@ impl Process {
             let recorders = self.session.join();
             let chosen = recorders.or_else(|| Some(sys::variable(c"FORERUN_PROFILE_DIR")?.to_bytes()));
             self.redirected.set(chosen.is_some().into());
-            self.file.choose_folder(chosen.unwrap_or(module.folder()), recorders.is_some());
+            self.file.choose_folder(chosen.unwrap_or(module.folder()));
             self.started.set(1);
         }
         if self.file.run.get() == 0 {

@@ -221,6 +221,7 @@ impl Sender {
             }
             self.route.set(if live { route::RECORDER } else { route::FILE });
             if live {
+                process.file.mark_live();
                 process.session.open_ring(self);
             } else {
                 self.set_limit(first + RING_RECORDS as u64 - SLACK);

@@ -1,0 +1,149 @@
+//! Analysis beside the application, after Ha and Crago, "Opportunities for Concurrent Dynamic Analysis
+//! with Explicit Inter-core Communication".
+//!
+//! The application only sends. [Analysis threads](workers) drain its rings, and a [monitor] follows a
+//! [policy] to add, retire and move them. When a process has ended, its file gets a summary.
+//!
+//! Everything in the shared memory is untrusted: the application may have overwritten any of it.
+
+mod memory;
+mod monitor;
+mod policy;
+mod process;
+mod receiver;
+mod topology;
+mod workers;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{io, thread};
+
+use forerun_runtime::record::live::{VARIABLE, mode};
+
+use self::memory::Memory;
+use self::monitor::Monitor;
+use crate::program::Location;
+use crate::raw::layout::Descriptions;
+use crate::samples::WholeStream;
+
+/// The memory that a stream's model may take at first: room to find repeated walks of millions.
+const FIRST_STREAM_BYTES: usize = 256 << 20;
+
+/// Says by its linker's name whether a function is wanted.
+pub type Selector = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// How much is recorded.
+#[derive(Default)]
+pub enum Scope {
+    /// Samples, as a stage-1 program takes on its own.
+    #[default]
+    Sampled,
+    /// Every access.
+    Full,
+    /// Every access of some functions, and samples of the others.
+    Functions(Selector),
+    /// Nothing: records are received and thrown away. This measures the cost of sending.
+    Discarded,
+}
+
+/// What to record, and where.
+#[derive(Default)]
+pub struct Options {
+    /// The profile folder: absolute, and existing.
+    pub folder: PathBuf,
+    /// How much is recorded.
+    pub scope: Scope,
+    /// An existing folder that gets each whole stream as a trace in text.
+    pub export: Option<PathBuf>,
+}
+
+/// What a recording did.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The processes that sent records.
+    pub processes: u64,
+    /// The records analysed.
+    pub records: u64,
+    /// The records lost.
+    pub dropped: u64,
+    /// The most rings in use at one time.
+    pub most_rings: usize,
+    /// The most analysis threads at one time.
+    pub most_workers: usize,
+    /// How often an analysis thread was moved.
+    pub moves: u64,
+    /// How many whole streams were fitted.
+    pub streams: u64,
+    /// The longest of them, longest first.
+    pub longest: Vec<NamedStream>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+    /// The results that could not be saved.
+    pub failures: Vec<String>,
+}
+
+/// A whole stream and its site.
+#[derive(Debug)]
+pub struct NamedStream {
+    /// The linker's name of the site's function.
+    pub function: String,
+    /// Where the site stands.
+    pub location: Location,
+    /// What its model showed.
+    pub summary: WholeStream,
+    /// The model file that gives each of its addresses, if one does.
+    pub model: Option<PathBuf>,
+}
+
+/// What the recorder's threads share.
+struct Shared {
+    options: Options,
+    memory: Memory,
+    descriptions: Descriptions,
+    stream_bytes: Arc<AtomicUsize>,
+    command_ended: AtomicBool,
+}
+
+/// A running analysis.
+pub struct Recorder {
+    shared: Arc<Shared>,
+    monitor: thread::JoinHandle<Outcome>,
+}
+
+impl Recorder {
+    /// Creates the shared memory and starts the monitor.
+    pub fn start(options: Options) -> io::Result<Self> {
+        let mode = match options.scope {
+            Scope::Sampled | Scope::Discarded => mode::SAMPLED,
+            Scope::Full => mode::FULL,
+            Scope::Functions(_) => mode::NARROWED,
+        };
+        let shared = Arc::new(Shared {
+            memory: Memory::create(&options.folder, mode)?,
+            options,
+            descriptions: Descriptions::default(),
+            stream_bytes: Arc::new(FIRST_STREAM_BYTES.into()),
+            command_ended: false.into(),
+        });
+        let monitor = Monitor::new(shared.clone())?;
+        Ok(Self { shared, monitor: thread::Builder::new().name("monitor".into()).spawn(|| monitor.run())? })
+    }
+
+    /// Has a command, and whatever it starts, send to this recorder.
+    pub fn attach(&self, command: &mut Command) {
+        command.env(OsStr::from_bytes(VARIABLE.to_bytes()), self.shared.memory.address());
+        command.env("FORERUN_PROFILE_DIR", &self.shared.options.folder);
+    }
+
+    /// Analyses what is left once the command has ended, and saves the results.
+    pub fn finish(self) -> Outcome {
+        self.shared.command_ended.store(true, Relaxed);
+        self.shared.memory.hub().monitor.ring();
+        self.monitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

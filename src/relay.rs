@@ -1,0 +1,84 @@
+//! Runs a command so that the process between it and its caller does not show.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::{io, mem, ptr};
+
+/// Job control stops this process together with the command, and a fault is this process's own.
+const NOT_RELAYED: [i32; 8] = [
+    libc::SIGTSTP,
+    libc::SIGTTIN,
+    libc::SIGTTOU,
+    libc::SIGCONT,
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+];
+
+/// Holds signals back from this thread and from those that it starts, for the rest of the process.
+pub struct Relay {
+    held: libc::sigset_t,
+    earlier: libc::sigset_t,
+}
+
+impl Relay {
+    pub fn begin() -> Self {
+        // SAFETY: zeros are a valid set, and the calls only fill in and read the two sets.
+        unsafe {
+            let mut relay: Self = mem::zeroed();
+            libc::sigfillset(&mut relay.held);
+            for signal in NOT_RELAYED {
+                libc::sigdelset(&mut relay.held, signal);
+            }
+            // A caller that ignores SIGCHLD would make the command's status vanish.
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &relay.held, &mut relay.earlier);
+            relay
+        }
+    }
+
+    /// Runs a command to its end, and passes on the signals that other processes send to this one.
+    pub fn run(&self, command: &mut Command) -> io::Result<ExitStatus> {
+        let earlier = self.earlier;
+        // SAFETY: setting the mask is safe between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                libc::sigprocmask(libc::SIG_SETMASK, &earlier, ptr::null_mut());
+                Ok(())
+            })
+        };
+        let mut child = command.spawn()?;
+        let id = child.id() as libc::pid_t;
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            // SAFETY: the kernel fills in `about`. The child is not reaped yet, so its id is still its own.
+            unsafe {
+                let mut about: libc::siginfo_t = mem::zeroed();
+                let signal = libc::sigwaitinfo(&self.held, &mut about);
+                // The terminal's signals, and the command's to its group, have reached it already.
+                if signal > 0 && signal != libc::SIGCHLD && about.si_code <= 0 && about.si_pid() != id {
+                    libc::kill(id, signal);
+                }
+            }
+        }
+    }
+}
+
+/// Gives the command's exit code, or dies of the same signal.
+pub fn end_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // SAFETY: the calls read only their arguments. No core is dumped, as it would replace the command's.
+        unsafe {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            libc::signal(signal, libc::SIG_DFL);
+            let mut only = mem::zeroed();
+            libc::sigaddset(&mut only, signal);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
+            libc::raise(signal);
+        }
+    }
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
