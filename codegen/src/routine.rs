@@ -89,6 +89,8 @@ pub struct ArrayDecl {
 pub struct Routine {
     /// The words that last from step to step.
     pub variables: Vec<Variable>,
+    /// The variables whose first value a user may replace.
+    pub parameters: Vec<Var>,
     /// The tables, and the arrays that last from step to step.
     pub arrays: Vec<ArrayDecl>,
     /// What one step does.
@@ -100,6 +102,13 @@ impl Routine {
     pub fn variable(&mut self, name: impl Into<String>, initial: u64) -> Var {
         self.variables.push(Variable { name: name.into(), initial });
         Var(self.variables.len() - 1)
+    }
+
+    /// Declares a variable that is a parameter.
+    pub fn parameter(&mut self, name: impl Into<String>, default: u64) -> Var {
+        let variable = self.variable(name, default);
+        self.parameters.push(variable);
+        variable
     }
 
     /// Declares an array.

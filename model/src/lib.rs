@@ -16,19 +16,23 @@
 //! ```
 //!
 //! [`Fitter`] takes a stream piece by piece, and [`Model`] saves streams. The [`nest`] module shows
-//! the formulas to those who generate code from them.
+//! the formulas to those who generate code from them, and the `trace` module, behind the feature
+//! `traces`, reads trace files.
 
 mod file;
 mod fit;
+mod hash;
 pub mod nest;
 mod phase;
 mod print;
 mod shape;
 mod stream;
+#[cfg(feature = "traces")]
+pub mod trace;
 mod words;
 
 pub use file::{Model, ModelError};
-pub use fit::{Fitter, fit};
+pub use fit::{Fitter, PAPER_LIMIT, fit, fit_as_paper};
 pub use phase::{Kind, Phase};
 pub use shape::{Level, Shape, Step, Trips};
 pub use stream::Stream;

@@ -66,6 +66,11 @@ impl Phase {
         self.skip
     }
 
+    /// How many accesses of the nest come after the phase ends.
+    pub fn unused(&self) -> u64 {
+        self.nest.size() - self.skip - self.len
+    }
+
     /// The index of each loop and the position in each body, then in the block, at its first access.
     pub fn entry(&self) -> (Vec<(i64, usize)>, usize) {
         let place = self.nest.locate(self.trips(), self.skip);
@@ -111,7 +116,9 @@ impl Phase {
         let mut offset = u128::from(self.skip) + u128::from(index - self.start);
         let trips = if index < self.end() { self.trips() } else { self.horizon() };
         if index >= self.end() {
-            offset %= u128::from(self.nest.as_loop().map_or(self.nest.size(), |root| root.span(0..trips)));
+            let size = self.nest.as_loop().map_or(self.nest.size(), |root| root.span(0..trips));
+            // A size that saturates is never reached.
+            offset %= u128::from(size) + u128::from(size == u64::MAX);
         }
         let place = self.nest.locate(trips, offset as u64);
         place.block.at(&place.indices, place.access)

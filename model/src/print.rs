@@ -66,7 +66,7 @@ fn caption(phase: &Phase) -> String {
             if root.sizes_vary(0) { "varying" } else { "constant" },
         ),
     };
-    for (count, side) in [(phase.skip, "first"), (phase.nest.size() - phase.skip - phase.len, "last")] {
+    for (count, side) in [(phase.skip, "first"), (phase.unused(), "last")] {
         if count > 0 {
             caption += &format!("; without the nest's {side} {count}");
         }
@@ -88,11 +88,17 @@ struct Printer {
     role: Role,
     /// The base addresses named so far, if they are to be hidden.
     offsets: Option<Vec<u64>>,
+    /// Where the walk being shown starts in the table.
+    first_entry: Option<u64>,
 }
 
 impl Printer {
     fn new(phase: &Phase, offsets: Option<Vec<u64>>) -> Self {
-        Self { role: if phase.kind == Kind::Learned { Role::Entry } else { Role::Address }, offsets }
+        Self {
+            role: if phase.kind == Kind::Learned { Role::Entry } else { Role::Address },
+            offsets,
+            first_entry: None,
+        }
     }
 
     fn term(&mut self, out: &mut impl Write, term: &Term, level: usize) -> fmt::Result {
@@ -101,7 +107,7 @@ impl Printer {
             Term::Block(block) => writeln!(out, "{indent}{}", self.block(block)),
             Term::Loop(inner) if self.role == Role::Entry && inner.repeats(level) => {
                 writeln!(out, "{indent}for t{index} = 0 to 0  // learning phase")?;
-                self.role = Role::Learning(level);
+                (self.role, self.first_entry) = (Role::Learning(level), None);
                 self.body(out, inner, level)?;
                 writeln!(
                     out,
@@ -137,7 +143,9 @@ impl Printer {
         let relative =
             |origin: u64| base.iter().map(|address| address.wrapping_sub(origin)).collect::<Vec<_>>();
         match (self.role, &mut self.offsets) {
-            (Role::Learning(_) | Role::Predicting(_), _) => sum.add(&relative(base[0]), ""),
+            (Role::Learning(_) | Role::Predicting(_), _) => {
+                sum.add(&relative(*self.first_entry.get_or_insert(base[0])), "")
+            }
             (Role::Address, Some(offsets)) => {
                 let mut split = |&address: &u64| {
                     let near = offsets.iter().position(|&offset| is_small(address.wrapping_sub(offset)));

@@ -2,8 +2,11 @@
 
 mod callgraph;
 mod doctor;
+mod emit;
+mod expand;
 mod extras;
 mod flags;
+mod model;
 mod optimize;
 mod record;
 
@@ -31,6 +34,9 @@ enum Verb {
     Optimize(optimize::Args),
     Record(record::Args),
     Callgraph(callgraph::Args),
+    Model(model::Args),
+    Expand(expand::Args),
+    Emit(emit::Args),
     Flags(flags::Args),
     Doctor(doctor::Args),
     Extras(extras::Args),
@@ -43,6 +49,9 @@ impl Cli {
             Verb::Optimize(args) => optimize::run(args)?,
             Verb::Record(args) => return record::run(args),
             Verb::Callgraph(args) => callgraph::run(args)?,
+            Verb::Model(args) => model::run(args)?,
+            Verb::Expand(args) => expand::run(args)?,
+            Verb::Emit(args) => emit::run(args)?,
             Verb::Flags(args) => flags::run(args)?,
             Verb::Doctor(args) => return Ok(doctor::run(args)),
             Verb::Extras(args) => extras::run(args)?,

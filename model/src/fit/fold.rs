@@ -27,7 +27,6 @@ pub(super) struct Folder {
     pub tape: Tape,
     /// The true addresses where the tape has others.
     pub exceptions: BTreeMap<u64, u64>,
-    pub depth: usize,
 }
 
 impl Folder {
@@ -129,12 +128,23 @@ impl Folder {
             let next = at + (degree + 1) * group;
             let is_promising = next < tape.len() && residue(degree, |n| tape[at + n * group].first) == 0;
             if best.is_none() && (is_promising || is_cheap) && (1..=degree).all(is_alike) {
-                best = guess::through(tape, at, group, degree + 1, self.depth)
+                best = guess::through(tape, at, group, degree + 1)
                     .and_then(|root| self.attempt(root, at..next, mode));
             }
         }
+        if best.is_none()
+            && group == 1
+            && mode == Mode::Exact
+            && (1..=2).all(is_alike)
+            && residue(1, |n| tape[at + n].first) == 0
+        {
+            let folds = guess::with_hidden_loop(tape, at)
+                .into_iter()
+                .map(|root| self.attempt(root, at..at + 3, mode));
+            best = folds.fold(None, better).filter(|fold| fold.phase.trips() > MIN_INTERVALS);
+        }
         if mode == Mode::Final && is_cheap && at + group < tape.len() {
-            let moved = guess::by_next_address(tape, at, group, self.depth);
+            let moved = guess::by_next_address(tape, at, group);
             best = better(best, moved.and_then(|root| self.attempt(root, at..at + group, mode)));
         }
         best
@@ -167,7 +177,8 @@ impl Folder {
     fn is_convincing(&self, phase: &Phase, mode: Mode) -> bool {
         let Term::Loop(root) = &phase.nest else { return false };
         if phase.trips() >= MIN_INTERVALS.max(root.degree(0) as i64 + 2) {
-            return true;
+            // A few addresses on each side of one whole interval are no evidence.
+            return phase.trips() > MIN_INTERVALS || phase.len - phase.len / 8 > root.span(1..2);
         }
         // Two intervals that are themselves loops do prove something, if the second is the first moved.
         let is_all = phase.range() == self.tape.range();

@@ -4,8 +4,11 @@ use super::tape::Tape;
 use super::verify::Fold;
 use crate::nest::{Count, Indices, Loop, MAX_DEPTH, Monomial, Term, append, interpolate};
 
+/// The most rows tried for a loop that leaves no mark in the addresses.
+const MAX_HIDDEN_TRIPS: i64 = 1 << 14;
+
 /// The loop whose first `samples` intervals are the groups of `group` items from `at` on.
-pub(super) fn through(tape: &Tape, at: usize, group: usize, samples: usize, depth: usize) -> Option<Loop> {
+pub(super) fn through(tape: &Tape, at: usize, group: usize, samples: usize) -> Option<Loop> {
     let mut body = Vec::with_capacity(group);
     for position in at..at + group {
         let column: Vec<_> = (0..samples).map(|sample| &tape[position + sample * group].phase).collect();
@@ -14,17 +17,15 @@ pub(super) fn through(tape: &Tape, at: usize, group: usize, samples: usize, dept
         }
         body.push(interpolate(&column.iter().map(|phase| &phase.nest).collect::<Vec<_>>(), 0)?);
     }
-    let mut root = Loop { count: Count::fixed(samples as i64), body };
-    if root.depth() > depth {
-        root = root.flattened(0, depth)?;
-    }
+    let root = Loop { count: Count::fixed(samples as i64), body };
+
     (root.check_form().is_ok() && root.is_sound(0) && root.is_sound(samples as i64 - 1)).then_some(root)
 }
 
 /// The loop whose first interval is one group, and whose next is that group moved to wherever the
 /// following address lies. This is the stride-guided step of Andión and others.
-pub(super) fn by_next_address(tape: &Tape, at: usize, group: usize, depth: usize) -> Option<Loop> {
-    let mut root = through(tape, at, group, 1, depth)?;
+pub(super) fn by_next_address(tape: &Tape, at: usize, group: usize) -> Option<Loop> {
+    let mut root = through(tape, at, group, 1)?;
     let step = tape[at + group].first.wrapping_sub(tape[at].first);
     root.body.iter_mut().for_each(|term| term.displace(Monomial::ONE.with(0, 1), step));
     Some(root)
@@ -89,4 +90,55 @@ pub(super) fn with_short_tile(fold: &Fold) -> Option<Loop> {
     }
     inner.count = Count { constant, slopes: vec![-full], cap: Some(full) };
     (tiled.check_form().is_ok() && tiled.is_sound(0) && tiled.is_sound(trips)).then_some(tiled)
+}
+
+/// Loops through three items that repeat one body a number of times that is quadratic in their
+/// position. Two nested loops with zero steps and varying bounds look like that.
+pub(super) fn with_hidden_loop(tape: &Tape, at: usize) -> Vec<Loop> {
+    let repeat = |n: usize| {
+        tape[at + n].phase.nest.as_loop().filter(|root| root.repeats(0) && root.depth() + 2 <= MAX_DEPTH)
+    };
+    let [Some(first), Some(second), Some(third)] = [0, 1, 2].map(repeat) else { return Vec::new() };
+    let samples = [first, second, third];
+    let totals = samples.map(|root| root.count.constant);
+    if totals[1] - totals[0] == totals[2] - totals[1] || totals[0] > MAX_HIDDEN_TRIPS.pow(2) {
+        return Vec::new();
+    }
+    // In iteration t the outer of the two loops has `rows + growth * t` rows, of which row r has
+    // `length + stretch * t + slope * r` iterations.
+    let mut guesses = Vec::new();
+    for (growth, stretch, slope) in [1, -1]
+        .into_iter()
+        .flat_map(|g| [0, 1, -1].into_iter().flat_map(move |s| [0, 1, -1].map(|e| (g, s, e))))
+    {
+        if i128::from(totals[0]) - 2 * i128::from(totals[1]) + i128::from(totals[2])
+            != i128::from(2 * growth * stretch + slope)
+        {
+            continue;
+        }
+        let length = |rows: i64| (totals[0] - slope * rows * (rows - 1) / 2) / rows;
+        let total = |rows: i64, t: i64| {
+            let now = rows + growth * t;
+            now * (length(rows) + stretch * t) + slope * now * (now - 1) / 2
+        };
+        let fits = |&rows: &i64| length(rows) > 0 && (0..3).all(|t| total(rows, t) == totals[t as usize]);
+        guesses.extend((1..=totals[0].min(MAX_HIDDEN_TRIPS)).find(fits).and_then(|rows| {
+            let nests = (0..).zip(samples).map(|(t, root)| {
+                let mut count = Count::fixed(length(rows) + stretch * t);
+                count.insert_level(0, slope);
+                let body = root.body.iter().map(|term| interpolate(&[term], 0)).collect::<Option<_>>()?;
+                Some(Term::Loop(Loop {
+                    count: Count::fixed(rows + growth * t),
+                    body: vec![Term::Loop(Loop { count, body })],
+                }))
+            });
+            let nests = nests.collect::<Option<Vec<_>>>()?;
+            let root = Term::Loop(Loop {
+                count: Count::fixed(3),
+                body: vec![interpolate(&[&nests[0], &nests[1], &nests[2]], 0)?],
+            });
+            root.check().ok().and(root.as_loop().cloned())
+        }));
+    }
+    guesses
 }

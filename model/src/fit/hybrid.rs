@@ -4,9 +4,9 @@
 //! the table. If they repeat on a regular schedule, the positions are an ordinary nest.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 
 use super::Fitter;
+use crate::hash::{ByAddress, mix};
 use crate::nest::Term;
 use crate::stream::Parts;
 use crate::words::Word;
@@ -27,40 +27,17 @@ const MAX_EXPANDED: u64 = 1 << 23;
 /// Above this many addresses, a sample is searched for repeats before all of them are.
 const SAMPLED_FROM: u64 = 1 << 10;
 
-#[derive(Default)]
-struct AddressHasher(u64);
-
-impl Hasher for AddressHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(self.0 ^ u64::from(byte)));
-    }
-
-    fn write_u64(&mut self, address: u64) {
-        self.0 = mix(address);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
-fn mix(address: u64) -> u64 {
-    let product = u128::from(address) * 0x9e37_79b9_7f4a_7c15;
-    product as u64 ^ (product >> 64) as u64
-}
-
-type Positions = HashMap<u64, usize, BuildHasherDefault<AddressHasher>>;
+type Positions = HashMap<u64, usize, ByAddress>;
 
 /// Replaces each irregular region by a hybrid model, where that is shorter.
-pub(super) fn discover(phases: Vec<Phase>, depth: usize, most_expanded: u64) -> Parts {
+pub(super) fn discover(phases: Vec<Phase>, most_expanded: u64) -> Parts {
     let mut parts = Parts::default();
     let mut phases = phases.into_iter().peekable();
     while let Some(phase) = phases.next() {
         let mut region = vec![phase];
         if is_irregular(&region[0]) {
             region.extend(std::iter::from_fn(|| phases.next_if(is_irregular)));
-            if let Some(mut learned) =
-                best_model(&region, parts.table.len(), depth, most_expanded.min(MAX_EXPANDED))
+            if let Some(mut learned) = best_model(&region, parts.table.len(), most_expanded.min(MAX_EXPANDED))
             {
                 parts.table.append(&mut learned.table);
                 parts
@@ -96,7 +73,7 @@ fn is_irregular(phase: &Phase) -> bool {
         && (phase.len / GOOD_RATIO < phase.cost() as u64 || walk_length(phase).is_some())
 }
 
-fn best_model(region: &[Phase], table_start: usize, depth: usize, most_expanded: u64) -> Option<Parts> {
+fn best_model(region: &[Phase], table_start: usize, most_expanded: u64) -> Option<Parts> {
     let cost = |phases: &[Phase]| phases.iter().map(Phase::cost).sum::<i64>();
     let schedule = |parts: &Parts| cost(&parts.phases) + 2 * parts.exceptions.len() as i64;
     let has_walk = region.iter().any(|phase| walk_length(phase).is_some());
@@ -110,8 +87,7 @@ fn best_model(region: &[Phase], table_start: usize, depth: usize, most_expanded:
     }
     // The inner loop of a single repeated walk may cost a little more than its periodic number.
     let allowance = if has_walk { MIN_WALK as i64 } else { -(MIN_WALK as i64) };
-    let learner =
-        || Learner { table: Vec::new(), start: table_start as u64, positions: Fitter::new().depth(depth) };
+    let learner = || Learner { table: Vec::new(), start: table_start as u64, positions: Fitter::new() };
     let by_walks = learner().by_walks(region, most_expanded);
     let is_settled =
         by_walks.as_ref().is_some_and(|parts| parts.phases.len() == 1 && parts.table.len() as u64 * 2 <= len);
@@ -188,7 +164,8 @@ impl Learner {
         let mut seen = Positions::default();
         let (mut done, mut at, mut refuted) = (0, 0, 0);
         while at < values.len() {
-            let earlier = seen.insert(values[at], at).filter(|&earlier| earlier >= done && at >= refuted);
+            let earlier =
+                seen.insert(values[at], at).filter(|&earlier| (done..at).contains(&earlier) && at >= refuted);
             if let Some(earlier) = earlier {
                 let period = at - earlier;
                 let matches = |at: &usize| values[*at] == values[at - period];
@@ -196,7 +173,11 @@ impl Learner {
                 let end = (at..values.len()).take_while(matches).last().unwrap_or(at) + 1;
                 let repeats = (end - start) / period;
                 if repeats > 1 && period > 1 {
-                    let end = if is_last && end == values.len() { end } else { start + repeats * period };
+                    let end = if is_last && end == values.len() && period > 2 {
+                        end
+                    } else {
+                        start + repeats * period
+                    };
                     self.learn(&values[done..start], (start - done) as u64);
                     self.learn(&values[start..start + period], (end - start) as u64);
                     (done, at, refuted) = (end, end, 0);

@@ -6,11 +6,14 @@
 //!
 //! The invariant: the archive, the tape and the open end, with the exceptions, give the input.
 
+mod affine;
 mod archive;
 mod fold;
 mod guess;
 mod hybrid;
+mod paper;
 mod period;
+mod polish;
 mod tape;
 mod tidy;
 mod verify;
@@ -20,6 +23,7 @@ use std::mem;
 
 use archive::Archive;
 use fold::Folder;
+pub use paper::{PAPER_LIMIT, fit_as_paper};
 use tape::{Item, MIN_INTERVALS, Tape};
 use verify::Mode;
 
@@ -74,6 +78,7 @@ pub struct Fitter {
     credit: usize,
     /// In words.
     budget: usize,
+    depth: usize,
     forgotten_exceptions: u64,
 }
 
@@ -94,7 +99,8 @@ impl Fitter {
     pub fn bounded(bytes: usize) -> Self {
         Self {
             archive: Archive::default(),
-            folder: Folder { tape: Tape::default(), exceptions: BTreeMap::new(), depth: MAX_DEPTH },
+            folder: Folder { tape: Tape::default(), exceptions: BTreeMap::new() },
+            depth: MAX_DEPTH,
             open: Open::Literals(Vec::new()),
             closed: 0,
             len: 0,
@@ -107,7 +113,7 @@ impl Fitter {
     /// Limits nests to `depth` loops, at least one. Deeper loops of constant size stay periodic
     /// numbers; others end their phase.
     pub fn depth(mut self, depth: usize) -> Self {
-        self.folder.depth = depth.clamp(1, MAX_DEPTH);
+        self.depth = depth.clamp(1, MAX_DEPTH);
         self
     }
 
@@ -252,7 +258,10 @@ impl Fitter {
     /// The model of all that was pushed.
     pub fn finish(mut self) -> Stream {
         let phases = self.last_folds();
-        let mut parts = hybrid::discover(phases, self.folder.depth, self.budget as u64);
+        let mut parts = hybrid::discover(phases, self.budget as u64);
+        for phase in mem::take(&mut parts.phases) {
+            polish::limit_depth(phase, self.depth, &mut parts.phases);
+        }
         let mut exceptions = self.folder.exceptions;
         for (index, Word(address)) in parts.exceptions {
             exceptions.entry(index).or_insert(address);
@@ -271,7 +280,13 @@ impl Fitter {
         tape.remove(0..tape.len()).into_iter().for_each(|phase| self.archive.push(phase));
         let mut phases = mem::take(&mut self.archive).phases;
         for phase in phases.iter_mut().filter(|phase| phase.nest.as_loop().is_some()) {
-            tidy::tidy(&mut phase.nest, self.folder.depth);
+            tidy::tidy(&mut phase.nest);
+        }
+        if let Some(phase) =
+            polish::as_one_nest(&phases, &self.folder.exceptions, polish::SEARCH_PREFIX.min(self.budget))
+        {
+            self.folder.exceptions.clear();
+            return vec![phase];
         }
         phases
     }

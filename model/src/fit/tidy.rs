@@ -3,7 +3,7 @@
 //! The search needs three intervals, so it leaves such a loop unrolled. Inside an outer loop its two
 //! halves have been seen many times over, and can be rolled up safely.
 
-use crate::nest::{Count, Loop, Monomial, Term, interpolate};
+use crate::nest::{Count, Loop, MAX_DEPTH, Monomial, Term, interpolate};
 
 /// Whether the index at `level` only adds a constant step to all addresses of each block.
 pub(super) fn is_affine_in(outer: &Loop, level: usize) -> bool {
@@ -16,26 +16,26 @@ pub(super) fn is_affine_in(outer: &Loop, level: usize) -> bool {
     })
 }
 
-/// Rolls up the bodies in a nest, which stays at most `depth` deep.
-pub(super) fn tidy(nest: &mut Term, depth: usize) {
+/// Rolls up the bodies in a nest.
+pub(super) fn tidy(nest: &mut Term) {
     let before = nest.clone();
     if let Term::Loop(root) = nest {
-        roll(root, 0, depth);
+        roll(root, 0);
     }
     if nest.check().is_err() {
         *nest = before;
     }
 }
 
-fn roll(outer: &mut Loop, level: usize, depth: usize) {
-    if level + outer.depth() < depth
+fn roll(outer: &mut Loop, level: usize) {
+    if level + outer.depth() < MAX_DEPTH
         && let Some(pair) = halves(&outer.body, level + 1)
     {
         outer.body = vec![Term::Loop(pair)];
     }
     for term in &mut outer.body {
         if let Term::Loop(inner) = term {
-            roll(inner, level + 1, depth);
+            roll(inner, level + 1);
         }
     }
 }

@@ -237,7 +237,8 @@ pub(super) fn verify(tape: &Tape, guess: &Guess, mode: Mode) -> Option<Fold> {
     let (before, after) = (side(true), side(false));
     let (head, tail) = (before.best_end(mode), after.best_end(mode));
     let indices = before.index(head.len)..after.index(tail.len);
-    if indices.is_empty() {
+    let outliers: Vec<_> = before.outliers(head.len).chain(after.outliers(tail.len)).collect();
+    if indices.is_empty() || outliers.len() as u64 * (OUTLIER_DEBT + 1) > indices.end - indices.start {
         return None;
     }
     let nest = Term::Loop(root.section(head.boundary, tail.boundary));
@@ -254,7 +255,7 @@ pub(super) fn verify(tape: &Tape, guess: &Guess, mode: Mode) -> Option<Fold> {
             nest,
         },
         gain,
-        outliers: before.outliers(head.len).chain(after.outliers(tail.len)).collect(),
+        outliers,
         spare: (before.reach.len - head.len, after.reach.len - tail.len),
     })
 }

@@ -73,9 +73,9 @@ impl From<Monomial> for Vec<usize> {
     }
 }
 
-/// `C(t, k)` modulo 2^64, for `k` up to [`MAX_DEGREE`] and any sign of `t`.
+/// `C(t, k)` modulo 2^64, for `k` up to 3 and any sign of `t`.
 #[inline]
-pub(super) fn binomial(t: i64, k: usize) -> u64 {
+pub fn binomial(t: i64, k: usize) -> u64 {
     const INVERSE_OF_3: u64 = 0xaaaa_aaaa_aaaa_aaab;
     let pairs = || ((i128::from(t) * (i128::from(t) - 1)) >> 1) as u64;
     match k {

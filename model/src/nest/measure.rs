@@ -93,7 +93,7 @@ impl Loop {
         }
         while low < high {
             let middle = low + (high - low).div_ceil(2).min(low + 1);
-            if span(middle) <= most { low = middle } else { high = middle - 1 }
+            if span(middle) <= most.min(u64::MAX - 1) { low = middle } else { high = middle - 1 }
         }
         (from + direction * low as i64, span(low))
     }

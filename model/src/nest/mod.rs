@@ -14,7 +14,7 @@ mod validity;
 
 use serde::{Deserialize, Serialize};
 
-pub use block::{Block, Monomial};
+pub use block::{Block, Monomial, binomial};
 pub use count::Count;
 pub(crate) use measure::body_size;
 pub(crate) use rewrite::{append, interpolate};

@@ -1,6 +1,6 @@
 //! The examples of the papers.
 
-use forerun_model::{Level, Step, Trips};
+use forerun_model::{Level, Step, Trips, fit, fit_as_paper};
 
 use crate::support::*;
 
@@ -55,4 +55,28 @@ for t1 = 0 to 3
     let stream = one_nest(&ks(30, 4, &mut Random(1)), 6);
     assert_eq!(stream.dominant_nest().unwrap(), figure);
     assert!(stream.shape().unwrap().learned);
+}
+
+#[test]
+fn figure_2_agrees_where_intervals_have_one_size() {
+    let mut random = Random(1);
+    let product = nest(2, |t| [40, 10][t.len()], |t| (6 * t[1] + 4) * t[0] + 3);
+    let mut traces =
+        vec![vec![3, 3, 7, 13, 11, 23, 15, 33, 19, 43, 23], vec![0, 8, 16], vec![7; 50], product];
+    for depth in (1..=4).cycle().take(40) {
+        let mut level = |_| (3 + random.below(5) as i64, 8 * random.below(100_000) as i64);
+        traces.push(rectangle(&(0..depth).map(&mut level).collect::<Vec<_>>()));
+    }
+    for trace in traces {
+        assert_eq!(fit_as_paper(&trace, 16).unwrap(), fit(&trace));
+    }
+}
+
+#[test]
+fn figure_2_is_lossless_where_they_do_not() {
+    for trace in [cholesky(12), mcf(4, 12), Random(2).addresses(200), vec![5], vec![]] {
+        check(&fit_as_paper(&trace, 16).unwrap(), &trace);
+    }
+    assert!(fit_as_paper(&cholesky(12), 16).unwrap().phases().len() > 1);
+    assert_eq!(fit_as_paper(&[0; 9000], 16), None);
 }

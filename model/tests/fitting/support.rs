@@ -26,12 +26,24 @@ impl Random {
 
 /// The addresses of a perfect nest, given the trip count under some indices and the offset at all.
 pub fn nest(depth: usize, trips: impl Fn(&[i64]) -> i64, offset: impl Fn(&[i64]) -> i64) -> Vec<u64> {
-    let mut points = vec![Vec::new()];
-    for _ in 0..depth {
-        points =
-            points.iter().flat_map(|outer| (0..trips(outer)).map(|t| [&outer[..], &[t]].concat())).collect();
+    fn visit(
+        point: &mut Vec<i64>,
+        depth: usize,
+        trips: &impl Fn(&[i64]) -> i64,
+        access: &mut impl FnMut(&[i64]),
+    ) {
+        if point.len() == depth {
+            return access(point);
+        }
+        for index in 0..trips(point) {
+            point.push(index);
+            visit(point, depth, trips, access);
+            point.pop();
+        }
     }
-    points.iter().map(|point| BASE.wrapping_add_signed(offset(point))).collect()
+    let mut trace = Vec::new();
+    visit(&mut Vec::new(), depth, &trips, &mut |point| trace.push(BASE.wrapping_add_signed(offset(point))));
+    trace
 }
 
 pub fn rectangle(levels: &[(i64, i64)]) -> Vec<u64> {
@@ -62,6 +74,70 @@ pub fn ks(size: usize, passes: usize, random: &mut Random) -> Vec<u64> {
         }
     }
     trace
+}
+
+/// A perfect affine nest of up to five levels: rectangles, triangles, trapezoids, zero steps.
+pub fn affine_nest(random: &mut Random) -> (Vec<u64>, usize) {
+    let depth = 1 + random.below(5);
+    let most = [200, 40, 14, 8, 5][depth - 1];
+    let (mut bounds, mut highest) = (Vec::new(), Vec::<i64>::new());
+    for level in 0..depth {
+        let (outer, size) = (random.below(level.max(1)), 2 + random.below(most) as i64);
+        let reach = highest.get(outer).copied().unwrap_or(0);
+        let (constant, slope) = match random.below(if level == 0 { 1 } else { 8 }) {
+            0..4 => (size + i64::from(level == 0), 0),
+            4 => (1, 1),
+            5 => (size, 1),
+            6 => (reach + 1, -1),
+            _ => (reach + size, -1),
+        };
+        bounds.push((constant, slope, outer));
+        highest.push(constant - 1 + slope.max(0) * reach);
+    }
+    let mut step = |_| match random.below(6) {
+        0 => 0,
+        1 => 8,
+        2 => -8 * random.below(5000) as i64,
+        _ => 8 * random.below(5000) as i64,
+    };
+    let steps: Vec<i64> = (0..depth).map(&mut step).collect();
+    let trips = |t: &[i64]| {
+        let (constant, slope, outer) = bounds[t.len()];
+        constant + slope * t.get(outer).unwrap_or(&0)
+    };
+    (nest(depth, trips, |t| t.iter().zip(&steps).map(|(t, step)| t * step).sum()), depth)
+}
+
+/// Pieces of nests, repeats and noise, in a small range so that accidents abound.
+pub fn medley(random: &mut Random) -> Vec<u64> {
+    let mut trace: Vec<u64> = Vec::new();
+    for _ in 0..random.below(12) {
+        let range = 1 + random.below(6);
+        match random.below(5) {
+            0 => trace.extend((0..random.below(300)).map(|_| BASE + 8 * random.below(range) as u64)),
+            1 => trace.extend((0..random.below(20)).map(|_| random.word())),
+            2 => trace.extend(trace[trace.len().saturating_sub(random.below(200))..].repeat(range)),
+            _ => {
+                let piece = affine_nest(random).0;
+                trace.extend(piece.iter().skip(random.below(piece.len()) / range).take(random.below(2000)));
+            }
+        }
+    }
+    for _ in 0..random.below(8).min(trace.len()) {
+        let index = random.below(trace.len());
+        trace[index] ^= 8;
+    }
+    trace
+}
+
+/// Tiled loops, given the size and the tile of each dimension.
+pub fn tiled(sizes: &[(i64, i64)], steps: &[i64]) -> Vec<u64> {
+    let n = sizes.len();
+    let trips = |t: &[i64]| {
+        let (size, tile) = sizes[t.len() % n];
+        if t.len() < n { (size + tile - 1) / tile } else { tile.min(size - tile * t[t.len() - n]) }
+    };
+    nest(2 * n, trips, |t| (0..n).map(|d| steps[d] * (sizes[d].1 * t[d] + t[n + d])).sum())
 }
 
 /// Checks that a model gives its trace, by expansion, by random access, and after saving.

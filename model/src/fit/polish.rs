@@ -1,0 +1,68 @@
+//! What is done to the phases once the trace is complete.
+
+use std::collections::BTreeMap;
+
+use super::{affine, tape};
+use crate::nest::{Count, Loop, Term};
+use crate::{Kind, Phase};
+
+/// The stride-guided search looks at this many addresses; the rest only confirm what it finds.
+pub(super) const SEARCH_PREFIX: usize = 1 << 17;
+
+/// A small nest that folding missed leaves a description of at most this many words.
+const SEARCH_COST: i64 = 2000;
+
+/// One perfect affine nest for the whole stream, if that is a shorter description.
+pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, prefix: usize) -> Option<Phase> {
+    let len = phases.last()?.end();
+    let cost = phases.iter().map(Phase::cost).sum::<i64>() + 2 * exceptions.len() as i64;
+    let is_done = matches!(phases, [phase] if is_perfect(&phase.nest) && exceptions.is_empty());
+    if is_done || cost > SEARCH_COST || phases.iter().any(|phase| phase.kind == Kind::Forgotten) {
+        return None;
+    }
+    let addresses = || {
+        (0..)
+            .zip(phases.iter().flat_map(Phase::values))
+            .map(|(index, value)| *exceptions.get(&index).unwrap_or(&value))
+    };
+    affine::search(&addresses().take(prefix).collect::<Vec<_>>(), |nest| {
+        nest.check().ok()?;
+        let Term::Loop(mut root) = nest else { return None };
+        let horizon = root.horizon();
+        let (whole, size) = root.whole_intervals(0, horizon, len);
+        root.count = Count::fixed(if size < len { horizon.min(whole + 1) } else { whole });
+        let phase = Phase::whole(0, Term::Loop(root));
+        let is_convincing = phase.len == len || phase.len > len && phase.trips() >= tape::MIN_INTERVALS;
+        let is_shorter = phase.cost() <= cost && (phase.cost() as u64) < len;
+        let phase = Phase { len, ..phase };
+        (is_convincing && is_shorter && addresses().eq(phase.values())).then_some(phase)
+    })
+}
+
+fn is_perfect(term: &Term) -> bool {
+    match term {
+        Term::Block(block) => block.width() == 1,
+        Term::Loop(Loop { body, .. }) => body.len() == 1 && is_perfect(&body[0]),
+    }
+}
+
+/// Appends a phase as phases of at most `depth` loops.
+pub(super) fn limit_depth(phase: Phase, depth: usize, out: &mut Vec<Phase>) {
+    let Some(root) = phase.nest.as_loop().filter(|root| root.depth() > depth) else { return out.push(phase) };
+    if let Some(flat) = root.flattened(0, depth) {
+        return out.push(Phase { nest: Term::Loop(flat), ..phase });
+    }
+    // Sizes that vary fit no periodic number: each interval becomes phases of its own.
+    let (mut index, mut iteration) = (phase.start, root.whole_intervals(0, phase.trips(), phase.skip).0);
+    while index < phase.end() {
+        iteration += 1;
+        let end = phase.end().min(phase.start.saturating_add(root.span(0..iteration) - phase.skip));
+        for mut piece in tape::cut(&phase, index..end) {
+            if phase.kind == Kind::Learned {
+                piece.kind = Kind::Learned;
+            }
+            limit_depth(piece, depth, out);
+        }
+        index = end;
+    }
+}
