@@ -59,6 +59,7 @@ demo: harness ## Take mcf through both stages, and print its nests and its speed
 	@$(HARNESS) demo
 
 bench: harness ## Compare forerun with its rivals; ONLY, BUILDS, INPUTS, ROUNDS and STEP narrow it
+	@scripts/setup --bench
 	@$(HARNESS) bench $(SELECTION) --builds $(BUILDS) --inputs $(INPUTS)
 
 sweep: harness ## Time kernels from L1 to main memory; ONLY, ROUNDS and STEP narrow it
