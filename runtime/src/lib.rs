@@ -6,5 +6,6 @@
 
 #[cfg(standalone)]
 mod panic;
+pub mod prefetch;
 pub mod record;
 pub mod sys;

@@ -1,0 +1,52 @@
+//! The two calls that stage-2 code makes. [`super::abi`] says when.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, compiler_fence};
+
+use super::abi::{self, Kind, Region, Slot};
+use super::threads::{self, Block};
+use super::{Replay, Rows, region};
+
+/// Without memory for its state, a region runs its plain version. Threads may race on the budget.
+static mut STATELESS: Slot = Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE };
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static Region) -> *mut Slot {
+    static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the pass hands over this thread's pointer for this region's layout.
+    unsafe {
+        if !((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed)) {
+            if let Some(state) = threads::state(pointer, region) {
+                state.next_strip();
+                return &raw mut state.slot;
+            }
+            OUT_OF_MEMORY.store(true, Relaxed);
+        }
+        (&raw mut STATELESS.budget).write_volatile(i64::MAX);
+        &raw mut STATELESS
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_surprise(state: *mut u8, kind: Kind, live: u64) {
+    // SAFETY: the pass hands over this thread's state of this kind, and its flag keeps out a signal
+    // handler that runs the same loop.
+    unsafe {
+        let busy = match kind {
+            Kind::Rows => &raw mut (*state.cast::<Rows>()).busy,
+            Kind::Replay => &raw mut (*state.cast::<Replay>()).busy,
+            Kind::Stride | Kind::Periodic => return,
+        };
+        if busy.read_volatile() {
+            if kind == Kind::Replay {
+                (*state.cast::<Replay>()).park();
+            }
+            return;
+        }
+        busy.write_volatile(true);
+        compiler_fence(SeqCst);
+        region::generator(state, kind).surprise(live);
+        compiler_fence(SeqCst);
+        busy.write_volatile(false);
+    }
+}

@@ -1,0 +1,285 @@
+//! The governor's policy: a pure function from timings to orders.
+//!
+//! One version of the loop is the champion and runs nearly all the time. Now and then it meets a
+//! challenger in a trial: the other version, or the same one at another distance. The pause before
+//! the next trial grows while the champion keeps winning, and is long enough to pay for the last one.
+
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use trial::{Trial, Verdict};
+
+/// The first pause between trials of the two versions, in cycles: about a millisecond.
+const FIRST_PAUSE: u64 = 1 << 22;
+/// The first pause between trials of two distances, which cost far less.
+const FIRST_TUNING_PAUSE: u64 = 1 << 19;
+/// The longest pause: under a second.
+const LONGEST_PAUSE: u64 = 1 << 31;
+/// The longest pause for a plain recursive function, whose pace cannot be watched.
+const LONGEST_BLIND_PAUSE: u64 = 1 << 28;
+/// A pause is at least this many times what the last trial lost, so trials cost 0.4% at most.
+const PAYBACK: u64 = 256;
+/// The same, after the loop's behaviour has changed.
+const PAYBACK_AFTER_CHANGE: u64 = 64;
+/// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
+const STRIP_CYCLES: u64 = 1 << 18;
+/// A longer strip would be slow to notice that its iterations now miss the cache.
+const LONGEST_STRIP: u64 = 1 << 16;
+/// The pace must be off by a factor of two for this many strips on end. Interrupts spoil only one.
+const STRIPS_TO_BELIEVE: u8 = 3;
+/// The distance moves in doublings, within these bounds of the plan's.
+const SHIFTS: (i8, i8) = (-2, 3);
+/// Paces are cycles for each iteration, times this.
+pub const PACE_UNIT: u64 = 256;
+
+/// What kind of region is governed.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// Whether the distance may move.
+    pub tunable: bool,
+    /// Whether it is a recursive function. Its plain version counts only outermost calls.
+    pub recursion: bool,
+}
+
+/// A way to run the loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arm {
+    /// The original code.
+    Plain,
+    /// With prefetches, at the plan's distance doubled this many times.
+    Prefetch(i8),
+}
+
+/// What to run next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// How.
+    pub arm: Arm,
+    /// For how many iterations; at least one.
+    pub iterations: u64,
+    /// Whether this is part of a trial.
+    pub on_trial: bool,
+}
+
+/// How the last order went.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    /// The cycles that it took.
+    pub cycles: u64,
+    /// Whether a generator is still learning.
+    pub learning: bool,
+    /// The iterations that the generators need after a gap.
+    pub warm_up: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Trial(Trial),
+    /// Running the champion. `odd` counts the strips on end whose pace was far from the usual.
+    Pause {
+        odd: u8,
+    },
+    /// Prefetching untimed, because a generator is learning.
+    Learning,
+}
+
+/// When a kind of trial is next due.
+#[derive(Clone, Copy, Debug, Default)]
+struct Schedule {
+    due: u64,
+    /// Trials on end that the champion has won.
+    streak: u32,
+}
+
+/// One thread's governor for one region.
+#[derive(Clone, Copy, Debug)]
+pub struct Governor {
+    settings: Settings,
+    phase: Phase,
+    order: Order,
+    clock: u64,
+    versus: Schedule,
+    tuning: Schedule,
+    /// The earliest time for a trial after a change of behaviour.
+    affordable_at: u64,
+    /// The champion's pace when last seen steady.
+    usual: u64,
+    shift: i8,
+    direction: i8,
+    /// Iterations spent learning since learning last paid, and when that debt is forgiven.
+    learned: u64,
+    forgiven_at: u64,
+    /// The version that runs between trials.
+    pub champion: Arm,
+    /// The plain version's pace in its last trial, or zero.
+    pub plain_pace: u64,
+    /// The prefetching version's pace in the same trial.
+    pub prefetch_pace: u64,
+    /// How many trials the two versions have had.
+    pub trials: u64,
+    /// How often the winner changed.
+    pub switches: u64,
+}
+
+impl Governor {
+    /// A governor that starts with prefetches, and with a trial.
+    pub fn new(settings: Settings) -> Self {
+        let trial = Trial::new(Arm::Prefetch(0), Arm::Plain, settings.recursion, 0);
+        Self {
+            settings,
+            phase: Phase::Trial(trial),
+            order: trial.order(),
+            clock: 0,
+            versus: Schedule::default(),
+            tuning: Schedule::default(),
+            affordable_at: 0,
+            usual: 0,
+            shift: 0,
+            direction: 1,
+            learned: 0,
+            forgiven_at: 0,
+            champion: Arm::Prefetch(0),
+            plain_pace: 0,
+            prefetch_pace: 0,
+            trials: 0,
+            switches: 0,
+        }
+    }
+
+    /// The order in force.
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
+    /// Takes the outcome of the order in force, and gives the next.
+    pub fn next(&mut self, outcome: Outcome) -> Order {
+        // A counter that jumped, as after a move to another core, counts as a long interrupt.
+        let outcome = Outcome { cycles: outcome.cycles.clamp(1, LONGEST_PAUSE), ..outcome };
+        let pace = (outcome.cycles * PACE_UNIT / self.order.iterations.max(1)).max(1);
+        self.clock += outcome.cycles;
+        self.order = match self.phase {
+            Phase::Trial(mut trial) => match trial.advance(outcome, pace, self.patient()) {
+                None => self.hold(trial),
+                Some(verdict) => self.conclude(verdict),
+            },
+            Phase::Pause { odd } => self.pause(pace, odd),
+            Phase::Learning => {
+                self.learned += self.order.iterations;
+                self.forgiven_at = self.clock + (self.learned * self.plain_pace).min(16 * LONGEST_PAUSE);
+                if outcome.learning && self.patient() { self.order } else { self.versus_trial() }
+            }
+        };
+        self.order
+    }
+
+    /// Learning takes one walk. A slow pace means a large structure and hides learning's cost, so
+    /// patience grows steeply with it: some thousand iterations in L1, millions in main memory.
+    fn patient(&self) -> bool {
+        self.learned < 4 * (self.plain_pace / PACE_UNIT).clamp(8, 256).pow(3)
+    }
+
+    fn hold(&mut self, trial: Trial) -> Order {
+        self.phase = Phase::Trial(trial);
+        trial.order()
+    }
+
+    fn versus_trial(&mut self) -> Order {
+        // A plain champion also meets other distances: the plan's may be wrong for this machine.
+        let other = if self.settings.tunable { [0, 0, 1, -1][self.versus.streak as usize % 4] } else { 0 };
+        let challenger = match self.champion {
+            Arm::Plain => Arm::Prefetch((self.shift + other).clamp(SHIFTS.0, SHIFTS.1)),
+            Arm::Prefetch(_) => Arm::Plain,
+        };
+        self.hold(Trial::new(self.champion, challenger, self.settings.recursion, self.versus.streak))
+    }
+
+    fn tuning_trial(&mut self) -> Order {
+        if !(SHIFTS.0..=SHIFTS.1).contains(&(self.shift + self.direction)) {
+            self.direction = -self.direction;
+        }
+        let challenger = Arm::Prefetch(self.shift + self.direction);
+        self.hold(Trial::new(self.champion, challenger, self.settings.recursion, self.tuning.streak))
+    }
+
+    fn conclude(&mut self, verdict: Verdict) -> Order {
+        let (winner, loser) = (verdict.winner, verdict.loser);
+        let upset = winner.arm != self.champion;
+        let versus = winner.arm == Arm::Plain || loser.arm == Arm::Plain;
+        if versus {
+            let (plain, prefetch) = if winner.arm == Arm::Plain { (winner, loser) } else { (loser, winner) };
+            (self.plain_pace, self.prefetch_pace) = (plain.pace, prefetch.pace);
+            self.trials += 1;
+            if self.clock >= self.forgiven_at || (winner.arm != Arm::Plain && !verdict.learning) {
+                self.learned = 0;
+            }
+            if verdict.learning && self.patient() {
+                self.phase = Phase::Learning;
+                return Order { arm: Arm::Prefetch(self.shift), iterations: 2048, on_trial: false };
+            }
+            self.switches += u64::from(upset);
+            self.affordable_at =
+                self.clock + verdict.lost.saturating_mul(PAYBACK_AFTER_CHANGE).min(LONGEST_PAUSE);
+        } else {
+            self.direction = if upset { self.direction } else { -self.direction };
+            if far_apart(winner.pace, self.usual) {
+                self.behaviour_changed(winner.pace);
+            }
+        }
+        self.usual = if versus { winner.pace } else { self.usual };
+        self.champion = winner.arm;
+        if let Arm::Prefetch(shift) = winner.arm {
+            self.shift = shift;
+        }
+        let blind = self.blind();
+        let longest = if blind { LONGEST_BLIND_PAUSE } else { LONGEST_PAUSE };
+        let (schedule, first, payback) = if versus {
+            (&mut self.versus, FIRST_PAUSE, PAYBACK)
+        } else {
+            (&mut self.tuning, FIRST_TUNING_PAUSE, if upset { 0 } else { PAYBACK })
+        };
+        schedule.streak = if upset { 0 } else { schedule.streak.wrapping_add(1) };
+        let pause = (first << schedule.streak.min(12)).min(longest);
+        schedule.due = self.clock + pause.max(verdict.lost.saturating_mul(payback).min(LONGEST_PAUSE));
+        self.phase = Phase::Pause { odd: 0 };
+        self.strip(winner.pace, if blind { 1 } else { LONGEST_STRIP })
+    }
+
+    /// Whether one counted iteration may be a whole traversal, so that paces say nothing.
+    fn blind(&self) -> bool {
+        self.settings.recursion && self.champion == Arm::Plain
+    }
+
+    /// Brings the next trial forward, as far as the last one's cost allows.
+    fn behaviour_changed(&mut self, pace: u64) {
+        self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };
+        if pace > self.usual && self.champion == Arm::Plain {
+            self.learned = 0;
+        }
+        self.usual = pace;
+    }
+
+    fn pause(&mut self, pace: u64, odd: u8) -> Order {
+        let odd = if !self.blind() && far_apart(pace, self.usual) { odd + 1 } else { 0 };
+        self.phase = Phase::Pause { odd: odd % STRIPS_TO_BELIEVE };
+        if odd == STRIPS_TO_BELIEVE {
+            self.behaviour_changed(pace);
+        }
+        if self.clock >= self.versus.due {
+            self.versus_trial()
+        } else if self.settings.tunable && self.champion != Arm::Plain && self.clock >= self.tuning.due {
+            self.tuning_trial()
+        } else {
+            self.strip(pace, (4 * self.order.iterations).min(LONGEST_STRIP))
+        }
+    }
+
+    fn strip(&self, pace: u64, most: u64) -> Order {
+        let iterations = (STRIP_CYCLES * PACE_UNIT / pace.max(1)).clamp(1, most.max(1));
+        Order { arm: self.champion, iterations, on_trial: false }
+    }
+}
+
+fn far_apart(pace: u64, usual: u64) -> bool {
+    pace > 2 * usual || 2 * pace < usual
+}

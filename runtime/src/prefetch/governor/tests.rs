@@ -1,0 +1,148 @@
+//! The policy against simulated loops.
+
+use super::*;
+
+const LOOP: Settings = Settings { tunable: true, recursion: false };
+const SECOND: u64 = 3_000_000_000;
+
+struct Simulation {
+    governor: Governor,
+    seed: u64,
+    /// Jitter of each stretch, in percent either way, and one stretch in how many is interrupted.
+    noise: (u64, u64),
+    iterations: u64,
+    prefetched: u64,
+    cycles: u64,
+}
+
+impl Simulation {
+    fn new(settings: Settings, seed: u64, noise: (u64, u64)) -> Self {
+        Self {
+            governor: Governor::new(settings),
+            seed: seed * 2 + 1,
+            noise,
+            iterations: 0,
+            prefetched: 0,
+            cycles: 0,
+        }
+    }
+
+    fn random(&mut self, below: u64) -> u64 {
+        self.seed = self.seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.seed >> 33) % below
+    }
+
+    /// Runs so many more iterations, and gives their mean cycles without the noise. `cost` takes the
+    /// arm and the iterations prefetched so far, and gives cycles an iteration and whether it is learning.
+    fn run(&mut self, iterations: u64, cost: impl Fn(Arm, u64) -> (f64, bool)) -> f64 {
+        let (first, mut ideal) = (self.iterations, 0.0);
+        while self.iterations < first + iterations {
+            let order = self.governor.order();
+            assert!(order.iterations > 0);
+            let (each, learning) = cost(order.arm, self.prefetched);
+            let clean = each * order.iterations as f64 + 120.0;
+            let jitter = (100 - self.noise.0 + self.random(2 * self.noise.0 + 1)) as f64 / 100.0;
+            let cycles = (clean * jitter) as u64 + if self.random(self.noise.1) == 1 { 3_000_000 } else { 0 };
+            ideal += clean;
+            self.cycles += cycles;
+            self.iterations += order.iterations;
+            self.prefetched += if order.arm == Arm::Plain { 0 } else { order.iterations };
+            self.governor.next(Outcome { cycles, learning, warm_up: 0 });
+        }
+        ideal / (self.iterations - first) as f64
+    }
+}
+
+fn steady(plain: f64, prefetch: f64) -> impl Fn(Arm, u64) -> (f64, bool) {
+    move |arm, _| (if arm == Arm::Plain { plain } else { prefetch }, false)
+}
+
+#[test]
+fn runs_within_two_percent_of_the_faster_version() {
+    for seed in 0..20 {
+        for (plain, prefetch) in [(300.0, 6.0), (40.0, 30.0), (1.0, 3.0), (4.0, 4.3), (9000.0, 7000.0)] {
+            let best = f64::min(plain, prefetch);
+            let mean = Simulation::new(LOOP, seed, (3, 50))
+                .run((SECOND as f64 / best) as u64, steady(plain, prefetch));
+            assert!(mean < 1.02 * best, "seed {seed}: {mean} against {best}");
+        }
+    }
+}
+
+#[test]
+fn interrupts_and_noisy_neighbours_do_not_make_it_flap() {
+    for seed in 0..20 {
+        for (plain, prefetch) in [(40.0, 28.0), (28.0, 40.0)] {
+            let mut simulation = Simulation::new(LOOP, seed, (15, 25));
+            simulation.run(300_000_000, steady(plain, prefetch));
+            assert!(simulation.governor.switches <= 1, "seed {seed}: {:?}", simulation.governor);
+        }
+    }
+}
+
+#[test]
+fn trials_grow_rare() {
+    let mut simulation = Simulation::new(LOOP, 0, (0, 1));
+    simulation.run(SECOND / 4, steady(4.0, 5.0));
+    let early = simulation.governor.trials;
+    simulation.run(SECOND / 4, steady(4.0, 5.0));
+    assert!(
+        early >= 5 && (1..=2).contains(&(simulation.governor.trials - early)),
+        "{:?}",
+        simulation.governor
+    );
+}
+
+#[test]
+fn a_change_of_behaviour_is_noticed_long_before_the_next_trial_is_due() {
+    let mut simulation = Simulation::new(LOOP, 1, (3, 50));
+    simulation.run(SECOND, steady(4.0, 5.0));
+    assert_eq!(simulation.governor.champion, Arm::Plain);
+    simulation.run(300_000, steady(300.0, 20.0));
+    assert_ne!(simulation.governor.champion, Arm::Plain);
+    simulation.run(30_000_000, steady(4.0, 5.0));
+    assert_eq!(simulation.governor.champion, Arm::Plain);
+}
+
+#[test]
+fn the_distance_moves_to_the_best_unless_it_is_fixed() {
+    for best in SHIFTS.0..=SHIFTS.1 {
+        let cost = |arm, _| match arm {
+            Arm::Plain => (200.0, false),
+            Arm::Prefetch(shift) => (20.0 + 4.0 * f64::from((shift - best).abs()), false),
+        };
+        let mut tuned = Simulation::new(LOOP, 2, (2, 100));
+        tuned.run(20_000_000, cost);
+        assert_eq!(tuned.governor.champion, Arm::Prefetch(best));
+        let mut fixed = Simulation::new(Settings { tunable: false, ..LOOP }, 2, (2, 100));
+        fixed.run(20_000_000, |arm, done| {
+            assert!(matches!(arm, Arm::Plain | Arm::Prefetch(0)));
+            cost(arm, done)
+        });
+    }
+}
+
+#[test]
+fn a_first_walk_may_learn_but_endless_learning_is_stopped() {
+    let walk = |length| {
+        move |arm, done| match arm {
+            Arm::Plain => (100.0, false),
+            Arm::Prefetch(_) if done < length => (115.0, true),
+            Arm::Prefetch(_) => (10.0, false),
+        }
+    };
+    let mut simulation = Simulation::new(LOOP, 3, (3, 100));
+    simulation.run(1_100_000, walk(1_000_000));
+    assert!(simulation.run(1_000_000, walk(1_000_000)) < 12.0);
+    assert!(Simulation::new(LOOP, 3, (3, 100)).run(200_000_000, walk(u64::MAX)) < 101.0);
+}
+
+#[test]
+fn a_counter_that_jumps_or_stands_still_is_survived() {
+    let mut governor = Governor::new(Settings { tunable: true, recursion: true });
+    for turn in 0..100_000_u64 {
+        let cycles = [0, u64::MAX, 1, 1 << 40, 5000][(turn * turn / 7 % 5) as usize];
+        let order = governor.next(Outcome { cycles, learning: turn % 97 < 30, warm_up: 0 });
+        assert!((1..1 << 20).contains(&order.iterations));
+    }
+}

@@ -1,0 +1,75 @@
+//! Stage 2: binds each generator's numbers, replays learned walks, and governs each loop.
+//!
+//! Nothing here reads the program's memory. It only looks at addresses, and prefetches.
+
+pub mod abi;
+#[cfg(feature = "stage2")]
+mod entry;
+pub mod governor;
+mod periodic;
+#[cfg(feature = "stage2")]
+mod region;
+mod replay;
+mod rows;
+#[cfg(feature = "stage2")]
+mod settings;
+mod stride;
+#[cfg(feature = "stage2")]
+mod threads;
+
+pub use periodic::Periodic;
+pub use replay::{Allowance, Replay};
+pub use rows::Rows;
+pub use stride::Stride;
+
+/// The runtime's half of a generator. The other half is the step that the pass inlines.
+///
+/// All zero is a valid state of each implementation, since states start as fresh pages.
+pub trait Generator {
+    /// Takes training's number as a first guess. Called once, before anything else.
+    fn start(&mut self, trained: i64);
+
+    /// Sets how many accesses ahead to run, from 1 to [`abi::MAX_DISTANCE`].
+    fn aim(&mut self, distance: u64);
+
+    /// Says that accesses went by unseen.
+    fn resume(&mut self) {}
+
+    /// Checks the predictions since the last call, and binds the numbers anew if they failed.
+    fn review(&mut self) -> Review;
+
+    /// Handles an address that the inlined step did not expect.
+    fn surprise(&mut self, _live: u64) {}
+}
+
+/// What a generator needs of the governor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Review {
+    /// It does not predict yet, but expects to: timing it now would be unfair.
+    pub learning: bool,
+    /// The most accesses before the next review.
+    pub again_in: u64,
+    /// The accesses that it needs after a gap before it predicts again.
+    pub warm_up: u64,
+}
+
+/// Reviews this far apart cost under 1% of a loop that takes ten cycles an iteration.
+const REVIEW_INTERVAL: u64 = 2048;
+
+/// Starts fetching an address's cache line. It cannot fault.
+#[inline]
+fn prefetch(address: u64) {
+    // SAFETY: a prefetch has no effect that the program can see, whatever the address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, preserves_flags));
+    }
+}
+
+/// The top `bits` bits of a multiplicative hash.
+#[inline]
+fn hash(value: u64, bits: u32) -> u64 {
+    value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)
+}

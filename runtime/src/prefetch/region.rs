@@ -1,0 +1,228 @@
+//! One thread's state for one region: it turns the governor's orders into strips.
+
+use core::ffi::CStr;
+use core::fmt::{self, Write};
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
+use core::{ptr, slice};
+
+use super::abi::{self, Kind, Region, Site, Slot};
+use super::governor::{Arm, Governor, Order, Outcome, PACE_UNIT, Settings};
+use super::settings::{self, Mode};
+use super::{Generator, Periodic, Replay, Review, Rows, Stride};
+use crate::sys::{self, cycles};
+
+/// A strip that has no reason to end.
+const ENDLESS: u64 = 1 << 40;
+
+/// A slot and what the runtime keeps behind it. All zero means not started.
+#[repr(C)]
+pub struct State {
+    pub slot: Slot,
+    /// The next started region of the same block.
+    pub next: *mut State,
+    region: Option<&'static Region>,
+    /// Valid once `region` is set.
+    governor: core::mem::MaybeUninit<Governor>,
+    /// Iterations of the governor's order that no strip has been granted yet.
+    owed: u64,
+    order_began: u64,
+    /// Iterations granted to the plain and the prefetching version.
+    granted: [u64; 2],
+    /// Set while the runtime works here, so that a signal handler keeps out.
+    busy: bool,
+}
+
+const _: () = assert!(size_of::<State>() as u64 <= abi::SLOT_BYTES);
+
+/// The state of a generator.
+///
+/// # Safety
+/// `state` must point at that kind's state, which no other reference is in use for.
+pub unsafe fn generator<'a>(state: *mut u8, kind: Kind) -> &'a mut dyn Generator {
+    // SAFETY: the caller vouches for the pointer, and any bits that inlined code leaves there are valid.
+    unsafe {
+        match kind {
+            Kind::Stride => &mut *state.cast::<Stride>(),
+            Kind::Periodic => &mut *state.cast::<Periodic>(),
+            Kind::Rows => &mut *state.cast::<Rows>(),
+            Kind::Replay => &mut *state.cast::<Replay>(),
+        }
+    }
+}
+
+impl State {
+    pub fn started(&self) -> bool {
+        self.region.is_some()
+    }
+
+    /// The region's generators, with their states' addresses.
+    fn sites(&self) -> impl Iterator<Item = (&'static Site, *mut u8)> + use<> {
+        let region = self.region.filter(|region| region.site_count > 0);
+        let block = ptr::from_ref(self) as usize - region.map_or(0, |region| region.offset as usize);
+        // SAFETY: the pass describes this many sites, in constant memory.
+        let sites =
+            region.map_or(&[][..], |it| unsafe { slice::from_raw_parts(it.sites, it.site_count as usize) });
+        sites.iter().map(move |site| (site, (block + site.offset as usize) as *mut u8))
+    }
+
+    fn generators(&mut self) -> impl Iterator<Item = (&'static Site, &mut dyn Generator)> {
+        // SAFETY: the pass gives each site its own state in this thread's block, and `self` is borrowed.
+        self.sites().map(|(site, state)| (site, unsafe { generator(state, site.kind) }))
+    }
+
+    pub fn replays(&mut self) -> impl Iterator<Item = &mut Replay> {
+        let replays = self.sites().filter(|(site, _)| site.kind == Kind::Replay);
+        // SAFETY: as in `generators`.
+        replays.map(|(_, state)| unsafe { &mut *state.cast::<Replay>() })
+    }
+
+    pub fn start(&mut self, region: &'static Region) {
+        let flag = |flag: u64| region.flags & flag != 0;
+        self.governor
+            .write(Governor::new(Settings { tunable: flag(abi::TUNABLE), recursion: flag(abi::RECURSION) }));
+        self.busy = true;
+        compiler_fence(SeqCst);
+        self.region = Some(region);
+        self.replays().for_each(|replay| replay.allowance = Some(&settings::ALLOWANCE));
+        self.generators().for_each(|(site, generator)| generator.start(site.trained));
+        compiler_fence(SeqCst);
+        self.busy = false;
+    }
+
+    /// The governor, unless the plan or the environment has overruled it.
+    fn governor(&mut self) -> Option<&mut Governor> {
+        let governed = self.region?.flags & abi::GOVERNED != 0 && settings::mode() == Mode::Auto;
+        // SAFETY: `start` wrote the governor before it set the region.
+        governed.then(|| unsafe { self.governor.assume_init_mut() })
+    }
+
+    /// Ends a strip and sets the slot for the next.
+    pub fn next_strip(&mut self) {
+        if self.busy {
+            self.slot.budget = 64;
+            return;
+        }
+        self.busy = true;
+        compiler_fence(SeqCst);
+        let mut needs = Review { learning: false, again_in: ENDLESS, warm_up: 0 };
+        let was_prefetching = self.slot.version == abi::PREFETCHING;
+        if was_prefetching {
+            needs = self.review(needs);
+        }
+        let order = self.order(needs);
+        match order.arm {
+            Arm::Prefetch(shift) => {
+                let scale = scale_of(shift);
+                if !was_prefetching || scale != self.slot.scale {
+                    self.slot.scale = scale;
+                    for (site, generator) in self.generators() {
+                        generator.aim(scaled(site.distance, scale));
+                        if !was_prefetching {
+                            generator.resume();
+                        }
+                    }
+                    needs = self.review(needs);
+                }
+                self.slot.version = abi::PREFETCHING;
+            }
+            Arm::Plain => {
+                let counted =
+                    order.on_trial && self.region.is_some_and(|region| region.flags & abi::RECURSION != 0);
+                self.slot.version = if counted { abi::COUNTING } else { abi::PLAIN };
+                needs.again_in = ENDLESS;
+            }
+        }
+        let strip = self.owed.min(needs.again_in).max(1);
+        self.owed = self.owed.saturating_sub(strip);
+        self.granted[usize::from(order.arm != Arm::Plain)] += strip;
+        self.slot.budget = strip as i64;
+        compiler_fence(SeqCst);
+        self.busy = false;
+    }
+
+    fn review(&mut self, so_far: Review) -> Review {
+        self.generators().map(|(_, generator)| generator.review()).fold(so_far, |all, one| Review {
+            learning: all.learning || one.learning,
+            again_in: all.again_in.min(one.again_in),
+            warm_up: all.warm_up.max(one.warm_up),
+        })
+    }
+
+    /// The order that the next strip belongs to.
+    fn order(&mut self, needs: Review) -> Order {
+        let (fulfilled, began) = (self.owed == 0, self.order_began);
+        let Some(governor) = self.governor() else {
+            self.owed = ENDLESS;
+            let arm = if settings::mode() == Mode::Off { Arm::Plain } else { Arm::Prefetch(0) };
+            return Order { arm, iterations: ENDLESS, on_trial: false };
+        };
+        if !fulfilled {
+            return governor.order();
+        }
+        let now = cycles::now();
+        let outcome =
+            Outcome { cycles: now.wrapping_sub(began), learning: needs.learning, warm_up: needs.warm_up };
+        let order = if began == 0 { governor.order() } else { governor.next(outcome) };
+        (self.owed, self.order_began) = (order.iterations, now);
+        order
+    }
+
+    /// Prints what the region chose and what it measured.
+    pub fn report(&mut self) {
+        let mut line = sys::Text::<800>::EMPTY;
+        let _ = self.describe(&mut line);
+        sys::warn(format_args!("{line}"));
+    }
+
+    fn describe(&mut self, line: &mut sys::Text<800>) -> fmt::Result {
+        let Some(region) = self.region else { return Ok(()) };
+        // SAFETY: the pass ends the name with a zero byte.
+        let name = unsafe { CStr::from_ptr(region.name.cast()) }.to_bytes();
+        line.push(&name[..name.len().min(400)])?;
+        let governor = self.governor().copied();
+        let forced = if self.slot.version == abi::PREFETCHING { Arm::Prefetch(0) } else { Arm::Plain };
+        match governor.map_or(forced, |governor| governor.champion) {
+            Arm::Plain => write!(line, ": plain")?,
+            Arm::Prefetch(shift) => {
+                let distance = scaled(region.distance, scale_of(shift));
+                write!(line, ": prefetching at distance {distance}")?;
+            }
+        }
+        match governor {
+            None => write!(line, "; not governed")?,
+            Some(Governor { trials: 0, .. }) => write!(line, "; ended before its first trial did")?,
+            Some(governor) => {
+                let (plain, prefetch) = (Cycles(governor.plain_pace), Cycles(governor.prefetch_pace));
+                write!(line, "; cycles an iteration: {plain} plain, {prefetch} prefetching")?;
+                let share = 100 * self.granted[1] / (self.granted[0] + self.granted[1]).max(1);
+                write!(
+                    line,
+                    "; {} trials, {} switches, {share}% prefetched",
+                    governor.trials, governor.switches
+                )?;
+            }
+        }
+        self.replays().try_for_each(|replay| {
+            let (hits, misses, entries) = replay.statistics();
+            write!(line, "; replayed {hits} of {} accesses from {entries} entries", hits + misses)
+        })
+    }
+}
+
+fn scale_of(shift: i8) -> u64 {
+    if shift < 0 { abi::SCALE_ONE >> -shift } else { abi::SCALE_ONE << shift }
+}
+
+fn scaled(distance: u64, scale: u64) -> u64 {
+    (distance * scale / abi::SCALE_ONE).clamp(1, abi::MAX_DISTANCE)
+}
+
+/// A pace, printed to one decimal.
+struct Cycles(u64);
+
+impl fmt::Display for Cycles {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.0 / PACE_UNIT, self.0 % PACE_UNIT * 10 / PACE_UNIT)
+    }
+}

@@ -1,0 +1,289 @@
+//! Learn, then predict: the hybrid model of Clauss, Kenmei and Beyler, at run time.
+//!
+//! A log holds addresses in the order of their first visit. While the walk follows the log, the
+//! inlined step compares one word and prefetches another, and nothing is written. On a mismatch we
+//! look for the live address just ahead (something was removed) and in a sparse index (the walk
+//! started over, or moved to another structure). What is not found is learned. Short stretches
+//! between mismatches are copied to the end of the log, so that the next walk finds them joined.
+//!
+//! Invariant: the cursor points into `idle` or into the log's mapping, at least [`GUARD`] words from
+//! its end. The mapping is never unmapped, so even a stale cursor is safe to read through.
+
+use core::slice;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::abi::MAX_DISTANCE;
+use super::{Generator, REVIEW_INTERVAL, Review, hash, prefetch};
+use crate::sys;
+
+/// Words past the log's last entry that stay zero, for the step to read ahead into.
+const GUARD: usize = MAX_DISTANCE as usize + 8;
+/// Every so many entries are indexed: a lost walk finds its place within about that many accesses.
+const ANCHOR_SPACING: usize = 8;
+/// How many removed elements in a row are stepped over without the index.
+const NEARBY: usize = 16;
+/// Shorter stretches are joined. A mismatch costs about as much as 30 replayed accesses.
+const SHORT_RUN: usize = 256;
+/// An index entry is a position under a few bits of the hash, which spare most misses a read of the log.
+const POSITION_BITS: u32 = 26;
+const TAG_BITS: u32 = 32 - POSITION_BITS;
+const FIRST_ROOM: usize = 1 << 13;
+/// A word of the log, and half a slot of the index.
+const BYTES_PER_ENTRY: u64 = 10;
+/// Past this much log, huge pages cost less than the page faults that they save.
+const SMALL_LOG_BYTES: usize = 256 << 10;
+
+/// The memory that all logs together may use.
+pub struct Allowance {
+    /// The cap, in bytes.
+    pub cap: AtomicU64,
+    used: AtomicU64,
+}
+
+impl Allowance {
+    /// An allowance of `cap` bytes.
+    pub const fn new(cap: u64) -> Self {
+        Self { cap: AtomicU64::new(cap), used: AtomicU64::new(0) }
+    }
+
+    /// Claims room for up to `wanted` entries, and says how many it got.
+    fn claim(&self, wanted: usize) -> usize {
+        let mut entries = 0;
+        let _ = self.used.fetch_update(Relaxed, Relaxed, |used| {
+            entries = (wanted as u64).min(self.cap.load(Relaxed).saturating_sub(used) / BYTES_PER_ENTRY);
+            Some(used + entries * BYTES_PER_ENTRY)
+        });
+        entries as usize
+    }
+}
+
+/// The state of a replay generator.
+#[repr(C)]
+pub struct Replay {
+    /// The address of the log entry that the next access should match.
+    pub cursor: u64,
+    /// How many entries ahead to prefetch.
+    pub distance: u64,
+    /// Set while the runtime works here, so that a signal handler keeps out.
+    pub busy: bool,
+    /// Where the memory comes from. Without it nothing is learned.
+    pub allowance: Option<&'static Allowance>,
+    /// The mapping's address: `capacity + GUARD` words of log, then the index.
+    mapping: usize,
+    capacity: usize,
+    /// Entries claimed from the allowance, and entries used. Entry zero is never used.
+    room: usize,
+    len: usize,
+    index_bits: u32,
+    full: bool,
+    /// Where the stretch being followed began, or zero.
+    run_start: usize,
+    /// Where the last stretch ended, and the accesses since.
+    run_end: usize,
+    strays: usize,
+    hits: u64,
+    misses: u64,
+    /// Hits and misses at the last review, and when the log filled.
+    reviewed: (u64, u64),
+    epoch: (u64, u64),
+    flushes: u32,
+    /// Accesses to ignore, because learning did not pay.
+    dormant: u64,
+    /// Stands in for the log while there is nothing to follow. It holds its own address, which matches
+    /// no access and, unlike null, costs nothing to prefetch.
+    idle: [u64; GUARD],
+}
+
+impl Replay {
+    fn log(&mut self) -> &mut [u64] {
+        if self.mapping == 0 {
+            return &mut [];
+        }
+        // SAFETY: the mapping starts with this many words, belongs to this state and is never unmapped.
+        unsafe { slice::from_raw_parts_mut(self.mapping as *mut u64, self.capacity + GUARD) }
+    }
+
+    fn entry(&mut self, position: usize) -> u64 {
+        self.log().get(position).copied().unwrap_or(0)
+    }
+
+    /// The index slot for an address, and its tag. Only for a state with room.
+    fn index_slot(&mut self, address: u64) -> (&mut u32, u32) {
+        let hashed = hash(address, self.index_bits + TAG_BITS);
+        let index = (self.mapping + (self.capacity + GUARD) * 8) as *mut u32;
+        // SAFETY: the mapping ends in `capacity` slots, and `1 << index_bits` is at most `room`.
+        (unsafe { &mut *index.add((hashed >> TAG_BITS) as usize) }, (hashed as u32) << POSITION_BITS)
+    }
+
+    fn anchor(&mut self, address: u64, position: usize) {
+        let (slot, tag) = self.index_slot(address);
+        *slot = tag | position as u32;
+    }
+
+    /// The newest known place of an address, or zero.
+    fn find(&mut self, address: u64) -> usize {
+        let (slot, tag) = self.index_slot(address);
+        let indexed = (*slot ^ tag) as usize;
+        let indexed = if indexed < self.len && self.entry(indexed) == address { indexed } else { 0 };
+        if self.strays > NEARBY || self.run_end == 0 {
+            return indexed;
+        }
+        let nearby =
+            (self.run_end..self.len.min(self.run_end + NEARBY)).find(|&at| self.entry(at) == address);
+        indexed.max(nearby.unwrap_or(0))
+    }
+
+    fn append(&mut self, address: u64, anchored: bool) {
+        if self.len >= self.room && !self.grow() {
+            return;
+        }
+        let position = self.len;
+        let Some(entry) = self.log().get_mut(position) else { return };
+        *entry = address;
+        self.len += 1;
+        if anchored || position.is_multiple_of(ANCHOR_SPACING) {
+            self.anchor(address, position);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let Some(allowance) = self.allowance.filter(|_| !self.full) else { return false };
+        if self.mapping == 0 {
+            let capacity = (allowance.cap.load(Relaxed) / BYTES_PER_ENTRY).min(1 << POSITION_BITS) as usize;
+            // Under a limit on address space, a smaller log is better than none.
+            let mut sizes = [capacity, capacity / 16].into_iter().filter(|&entries| entries >= FIRST_ROOM);
+            let bytes = |entries: usize| (entries + GUARD) * 8 + entries * 4;
+            if let Some((start, entries)) =
+                sizes.find_map(|entries| Some((sys::reserve(bytes(entries))?, entries)))
+            {
+                (self.mapping, self.capacity) = (start.as_ptr() as usize, entries);
+                let large = (entries * 8).saturating_sub(SMALL_LOG_BYTES);
+                sys::prefer_huge_pages(start.as_ptr().wrapping_add(SMALL_LOG_BYTES), large & !0xfff);
+            }
+        }
+        let more = allowance.claim((3 * self.room).max(FIRST_ROOM).min(self.capacity - self.room));
+        self.room += more;
+        self.len = self.len.max(1);
+        if self.len >= self.room {
+            (self.full, self.epoch) = (true, (self.hits, self.misses));
+            return false;
+        }
+        self.index_bits = (self.room / 4).max(2).ilog2();
+        for position in (1..self.len.min(2)).chain((ANCHOR_SPACING..self.len).step_by(ANCHOR_SPACING)) {
+            let address = self.entry(position);
+            self.anchor(address, position);
+        }
+        true
+    }
+
+    /// Entries matched so far in the stretch being followed.
+    fn run_length(&self) -> usize {
+        let at = (self.cursor as usize).wrapping_sub(self.mapping) / 8;
+        if self.run_start != 0 && at <= self.capacity { at.saturating_sub(self.run_start) } else { 0 }
+    }
+
+    fn end_run(&mut self) {
+        let (start, length) = (self.run_start, self.run_length());
+        self.hits += length as u64;
+        (self.run_start, self.run_end, self.strays) = (0, start + length, 0);
+        // A stretch that ends at the log's end is already where a copy would go.
+        if length < SHORT_RUN && start + length < self.len {
+            for position in start..start + length {
+                let address = self.entry(position);
+                self.append(address, position == start);
+            }
+        }
+    }
+
+    fn follow(&mut self, position: usize, live: u64) {
+        let distance = self.distance as usize;
+        let near = self.run_end != 0 && (self.run_end..self.run_end + distance).contains(&position);
+        let unfetched = if near { self.run_end + distance } else { position + 1 };
+        for coming in unfetched..self.len.min(position + distance) {
+            prefetch(self.entry(coming));
+        }
+        self.anchor(live, position);
+        self.run_start = position;
+        self.cursor = (self.mapping + position * 8) as u64;
+    }
+
+    /// Once the log is full: keeps it while it predicts, else starts over, after a pause if it was useless.
+    fn judge_full_log(&mut self, hits: u64) {
+        let (hits, misses) = (hits.saturating_sub(self.epoch.0), self.misses - self.epoch.1);
+        let span = (2 * self.len.max(FIRST_ROOM) as u64) << self.flushes.min(10);
+        if hits + misses < span {
+            return;
+        }
+        self.epoch = (self.epoch.0 + hits, self.misses);
+        if misses * 10 > hits {
+            self.dormant = if hits * 10 < misses { 4 * span } else { 0 };
+            self.flushes = if hits < misses { self.flushes + 1 } else { 0 };
+            self.forget();
+        }
+    }
+
+    /// Empties the log and returns its memory.
+    pub fn forget(&mut self) {
+        self.hits += self.run_length() as u64;
+        self.park();
+        if let Some(allowance) = self.allowance.filter(|_| self.mapping != 0) {
+            // SAFETY: the mapping is ours and this long, and whatever still reads it gets zeros.
+            unsafe { sys::discard(self.mapping as *mut u8, (self.capacity + GUARD) * 8 + self.capacity * 4) };
+            allowance.used.fetch_sub(self.room as u64 * BYTES_PER_ENTRY, Relaxed);
+        }
+        (self.room, self.len, self.run_start, self.run_end, self.strays, self.full) = (0, 0, 0, 0, 0, false);
+    }
+
+    /// Points the cursor away from the log, which is right at any moment.
+    pub fn park(&mut self) {
+        self.cursor = self.idle.as_ptr() as u64;
+    }
+
+    /// Accesses that matched the log, accesses that did not, and the entries that it holds.
+    pub fn statistics(&self) -> (u64, u64, usize) {
+        (self.hits + self.run_length() as u64, self.misses, self.len.saturating_sub(1))
+    }
+}
+
+impl Generator for Replay {
+    fn start(&mut self, _trained: i64) {
+        self.park();
+        self.idle.fill(self.cursor);
+    }
+
+    fn aim(&mut self, distance: u64) {
+        self.distance = distance.min(MAX_DISTANCE);
+    }
+
+    fn review(&mut self) -> Review {
+        let (hits, misses, _) = self.statistics();
+        let fresh = (hits.saturating_sub(self.reviewed.0), misses - self.reviewed.1);
+        self.reviewed = (hits, misses);
+        if self.full && !self.busy {
+            self.judge_full_log(hits);
+        }
+        let learning = fresh.1 > fresh.0 && !self.full && self.dormant == 0;
+        Review { learning, again_in: 4 * REVIEW_INTERVAL, warm_up: 4 * ANCHOR_SPACING as u64 }
+    }
+
+    fn surprise(&mut self, live: u64) {
+        if self.run_start != 0 {
+            self.end_run();
+        }
+        self.park();
+        if self.dormant > 0 {
+            self.dormant -= 1;
+            return;
+        }
+        match if self.room > 1 { self.find(live) } else { 0 } {
+            0 => {
+                self.append(live, self.strays == 0);
+                self.strays += 1;
+                self.misses += 1;
+            }
+            position => self.follow(position, live),
+        }
+    }
+}
