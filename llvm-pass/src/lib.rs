@@ -10,10 +10,19 @@ extern crate llvm_sys_211 as llvm_sys;
 #[cfg(feature = "llvm22")]
 extern crate llvm_sys_221 as llvm_sys;
 
+mod attributes;
 mod callgraph;
 mod entry;
+mod identity;
+mod instrument;
+mod ir;
+mod look_ahead;
+mod loops;
 pub mod options;
 mod pass;
+mod prefetch;
+mod sites;
+mod strips;
 
 // Inside clang, LLVM is already loaded. Unit tests have to bring it.
 #[cfg(test)]

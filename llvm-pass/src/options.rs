@@ -111,7 +111,8 @@ impl Options {
     }
 }
 
-fn qualified_name(mangled: &str) -> Option<String> {
+/// `ns::f<int>` for a mangled name.
+pub(crate) fn qualified_name(mangled: &str) -> Option<String> {
     unsafe extern "C" {
         fn forerun_qualified_name(mangled: *const c_char) -> *mut c_char;
         fn free(pointer: *mut c_void);

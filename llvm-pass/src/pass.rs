@@ -1,17 +1,97 @@
-//! The pass of both stages.
+//! The pass of both stages. It runs at one point of the pipeline, so that both see the same code.
 
+use std::collections::HashMap;
 use std::ffi::c_void;
 
+use forerun_profile::plan::Plan;
 use llvm_sys::prelude::LLVMModuleRef;
 
-use crate::options::Options;
+use crate::ir::{Function, Manager, Module, Opcode};
+use crate::options::{Options, Stage};
+use crate::{attributes, instrument, prefetch};
+
+/// The translation unit that the pass works on.
+pub struct Unit<'a> {
+    pub module: &'a Module,
+    pub manager: Manager,
+    pub source: String,
+    /// The optimisation flag.
+    pub level: &'a str,
+    /// The functions that may be changed.
+    pub functions: Vec<Function>,
+    pub recursions: HashMap<Function, u32>,
+}
 
 /// Runs at OptimizerEarly, and says whether the module changed.
 pub fn run(
-    _module: LLVMModuleRef,
-    _analyses: *mut c_void,
-    _level: &str,
-    _options: &Options,
+    module: LLVMModuleRef,
+    analyses: *mut c_void,
+    level: &str,
+    options: &Options,
 ) -> Result<bool, String> {
-    Ok(false)
+    // SAFETY: clang keeps the module alive while the pass runs, and no handle outlives this call.
+    let module = &unsafe { Module::new(module) };
+    let (source, target) = (module.source(), module.target());
+    if module.is_marked() {
+        return Ok(false);
+    }
+    let supported = ["x86_64", "aarch64"].iter().any(|name| target.starts_with(name));
+    if !supported || !target.contains("linux") || target.ends_with("x32") {
+        eprintln!(
+            "forerun: {source} is left as it is: the target {target} is not 64-bit Linux on x86 or Arm"
+        );
+        return Ok(false);
+    }
+    let opted_out = module.annotated("no_forerun");
+    let open_to_us = |function: &Function| {
+        let name = function.value().name();
+        function.is_emitted()
+            && !name.starts_with("__forerun_")
+            && !opted_out.contains(function)
+            && !["naked", "presplitcoroutine"].into_iter().any(|attribute| function.has_attribute(attribute))
+            && !function.is_resolver()
+            && !function.calls_setjmp()
+            && options.selects(&name, &function.file().unwrap_or_else(|| source.clone()))
+    };
+    let functions = module.functions().into_iter().filter(open_to_us).collect();
+    let unit = Unit {
+        module,
+        manager: Manager(analyses),
+        source,
+        level,
+        functions,
+        recursions: module.recursions(),
+    };
+    let changed = match &options.stage {
+        Stage::Generate(folder) => instrument::run(&unit, folder),
+        Stage::Use(path) => {
+            let plan = Plan::load(path).map_err(|error| error.to_string())?;
+            let removed_pauses = remove_pauses(module);
+            let changed = prefetch::run(&unit, &plan, options.strict)?;
+            if changed.is_empty() {
+                return Ok(removed_pauses);
+            }
+            changed
+        }
+    };
+    attributes::withdraw(changed);
+    module.mark();
+    module.verify().map_err(|complaint| {
+        format!(
+            "internal error: the code made for {} is invalid: {complaint}\n  \
+             hint: please report this; until it is mended, compile this file without the -fforerun- flags",
+            unit.source
+        )
+    })?;
+    Ok(true)
+}
+
+/// The calls of forerun.h stay until now in stage 2, so that both stages inline alike.
+fn remove_pauses(module: &Module) -> bool {
+    let pauses =
+        |function: &Function| matches!(&*function.value().name(), "__forerun_pause" | "__forerun_resume");
+    let uses = module.functions().into_iter().filter(pauses).flat_map(|function| function.value().users());
+    let calls: Vec<_> = uses.filter(|call| call.is(Opcode::LLVMCall) && call.calls("__forerun_")).collect();
+    calls.iter().for_each(|call| call.erase());
+    !calls.is_empty()
 }

@@ -1,0 +1,363 @@
+//! Reads values, blocks and functions.
+
+use std::ffi::c_char;
+use std::iter;
+
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
+use llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTypeKind};
+
+use super::{Opcode, llvm};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Value(pub(super) LLVMValueRef);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Block(pub(super) LLVMBasicBlockRef);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Function(pub(super) LLVMValueRef);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Type(pub(super) LLVMTypeRef);
+
+pub(super) fn text(start: *const c_char, length: usize) -> String {
+    if start.is_null() {
+        return String::new();
+    }
+    String::from_utf8_lossy(llvm!(std::slice::from_raw_parts(start.cast(), length))).into_owned()
+}
+
+pub(super) fn attribute_kind(name: &str) -> u32 {
+    llvm!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+}
+
+impl Type {
+    pub fn kind(self) -> LLVMTypeKind {
+        llvm!(LLVMGetTypeKind(self.0))
+    }
+
+    /// Whether it is a pointer to ordinary memory.
+    pub fn is_pointer(self) -> bool {
+        self.kind() == LLVMTypeKind::LLVMPointerTypeKind && llvm!(LLVMGetPointerAddressSpace(self.0)) == 0
+    }
+
+    /// Its width, if it is an integer.
+    pub fn bits(self) -> Option<u32> {
+        (self.kind() == LLVMTypeKind::LLVMIntegerTypeKind).then(|| llvm!(LLVMGetIntTypeWidth(self.0)))
+    }
+
+    pub fn is_floating_or_vector(self) -> bool {
+        use LLVMTypeKind::{LLVMIntegerTypeKind, LLVMPointerTypeKind, LLVMStructTypeKind};
+        !matches!(self.kind(), LLVMIntegerTypeKind | LLVMPointerTypeKind | LLVMStructTypeKind)
+    }
+
+    pub fn is_void(self) -> bool {
+        self.kind() == LLVMTypeKind::LLVMVoidTypeKind
+    }
+
+    pub fn zero(self) -> Value {
+        Value(llvm!(LLVMConstNull(self.0)))
+    }
+
+    /// The low bits of `value`, as a constant of this integer type.
+    pub fn constant(self, value: u64) -> Value {
+        let bits = self.bits().expect("an integer type").min(64);
+        Value(llvm!(LLVMConstInt(self.0, value & (u64::MAX >> (64 - bits)), 0)))
+    }
+}
+
+impl Value {
+    pub(super) fn new(raw: LLVMValueRef) -> Option<Self> {
+        (!raw.is_null()).then_some(Self(raw))
+    }
+
+    pub fn ty(self) -> Type {
+        Type(llvm!(LLVMTypeOf(self.0)))
+    }
+
+    pub fn name(self) -> String {
+        let mut length = 0;
+        text(llvm!(LLVMGetValueName2(self.0, &mut length)), length)
+    }
+
+    /// Its opcode, if it is an instruction.
+    pub fn opcode(self) -> Option<Opcode> {
+        Self::new(llvm!(LLVMIsAInstruction(self.0))).map(|_| llvm!(LLVMGetInstructionOpcode(self.0)))
+    }
+
+    pub fn is(self, opcode: Opcode) -> bool {
+        self.opcode() == Some(opcode)
+    }
+
+    pub fn is_constant(self) -> bool {
+        llvm!(LLVMIsConstant(self.0)) != 0
+    }
+
+    pub fn is_global(self) -> bool {
+        !llvm!(LLVMIsAGlobalValue(self.0)).is_null()
+    }
+
+    /// Whether it is a global that only this module can name.
+    pub fn is_local(self) -> bool {
+        let local = [LLVMLinkage::LLVMInternalLinkage, LLVMLinkage::LLVMPrivateLinkage];
+        self.is_global() && local.contains(&llvm!(LLVMGetLinkage(self.0)))
+    }
+
+    pub fn as_integer(self) -> Option<i64> {
+        let constant =
+            !llvm!(LLVMIsAConstantInt(self.0)).is_null() && self.ty().bits().is_some_and(|bits| bits <= 64);
+        constant.then(|| llvm!(LLVMConstIntGetSExtValue(self.0)))
+    }
+
+    pub fn as_block(self) -> Option<Block> {
+        (llvm!(LLVMValueIsBasicBlock(self.0)) != 0).then(|| Block(llvm!(LLVMValueAsBasicBlock(self.0))))
+    }
+
+    pub fn as_function(self) -> Option<Function> {
+        Self::new(llvm!(LLVMIsAFunction(self.0))).map(|_| Function(self.0))
+    }
+
+    /// The block of an instruction.
+    pub fn block(self) -> Option<Block> {
+        self.opcode().and_then(|_| Block::new(llvm!(LLVMGetInstructionParent(self.0))))
+    }
+
+    /// The instruction after this one.
+    pub fn next(self) -> Option<Self> {
+        self.opcode().and_then(|_| Self::new(llvm!(LLVMGetNextInstruction(self.0))))
+    }
+
+    /// The operands of an instruction or a constant.
+    pub fn operands(self) -> Vec<Self> {
+        let user = !llvm!(LLVMIsAUser(self.0)).is_null();
+        let count = if user { llvm!(LLVMGetNumOperands(self.0)) as u32 } else { 0 };
+        (0..count).filter_map(|index| Self::new(llvm!(LLVMGetOperand(self.0, index)))).collect()
+    }
+
+    pub fn operand(self, index: usize) -> Self {
+        self.operands()[index]
+    }
+
+    pub fn users(self) -> Vec<Self> {
+        let present = |link: LLVMUseRef| (!link.is_null()).then_some(link);
+        iter::successors(present(llvm!(LLVMGetFirstUse(self.0))), |&link| {
+            present(llvm!(LLVMGetNextUse(link)))
+        })
+        .map(|link| Self(llvm!(LLVMGetUser(link))))
+        .collect()
+    }
+
+    /// A phi's values and their blocks; empty for anything else.
+    pub fn incoming(self) -> Vec<(Self, Block)> {
+        let count = if self.is(Opcode::LLVMPHI) { llvm!(LLVMCountIncoming(self.0)) } else { 0 };
+        let pair = |index| {
+            llvm!((Self(LLVMGetIncomingValue(self.0, index)), Block(LLVMGetIncomingBlock(self.0, index))))
+        };
+        (0..count).map(pair).collect()
+    }
+
+    pub fn incoming_from(self, block: Block) -> Option<Self> {
+        self.incoming().into_iter().find_map(|(value, from)| (from == block).then_some(value))
+    }
+
+    /// The predicate of an integer comparison, as a number.
+    pub fn predicate(self) -> Option<u32> {
+        self.is(Opcode::LLVMICmp).then(|| llvm!(LLVMGetICmpPredicate(self.0)) as u32)
+    }
+
+    /// The condition of a two-way branch.
+    pub fn condition(self) -> Option<Self> {
+        let two_way = self.is(Opcode::LLVMBr) && llvm!(LLVMIsConditional(self.0)) != 0;
+        two_way.then(|| Self(llvm!(LLVMGetCondition(self.0))))
+    }
+
+    pub fn is_call(self) -> bool {
+        matches!(self.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke | Opcode::LLVMCallBr))
+    }
+
+    /// The function that a call names directly.
+    pub fn callee(self) -> Option<Function> {
+        self.is_call().then(|| Self(llvm!(LLVMGetCalledValue(self.0))))?.as_function()
+    }
+
+    /// Whether it calls a function whose name starts so.
+    pub fn calls(self, prefix: &str) -> bool {
+        self.callee().is_some_and(|callee| callee.value().name().starts_with(prefix))
+    }
+
+    /// Whether it is a call that must stay just before its function's return.
+    pub fn is_must_tail(self) -> bool {
+        let must = llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
+        self.is(Opcode::LLVMCall) && llvm!(LLVMGetTailCallKind(self.0)) == must
+    }
+
+    /// The address and the type that a load, a store or an atomic update accesses.
+    pub fn access(self) -> Option<(Self, Type)> {
+        match self.opcode()? {
+            Opcode::LLVMLoad => Some((self.operand(0), self.ty())),
+            Opcode::LLVMStore => Some((self.operand(1), self.operand(0).ty())),
+            Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => {
+                Some((self.operand(0), self.operand(1).ty()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The address and the size of an access to ordinary memory: not volatile, and of a fixed size.
+    pub fn ordinary_access(self) -> Option<(Self, u64)> {
+        let (address, ty) = self.access()?;
+        let sized = ty.kind() != LLVMTypeKind::LLVMScalableVectorTypeKind;
+        if !sized || !address.ty().is_pointer() || llvm!(LLVMGetVolatile(self.0)) != 0 {
+            return None;
+        }
+        let module = llvm!(LLVMGetGlobalParent(self.block()?.function().0));
+        let size = llvm!(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(module), ty.0));
+        (size > 0).then_some((address, size))
+    }
+
+    /// Whether it is a load that may be repeated: neither volatile nor atomic.
+    pub fn is_simple_load(self) -> bool {
+        self.is(Opcode::LLVMLoad)
+            && self.ordinary_access().is_some()
+            && llvm!(LLVMGetOrdering(self.0)) == LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+    }
+
+    /// Whether an instruction carries metadata of this kind.
+    pub fn has_metadata(self, name: &str) -> bool {
+        self.opcode().is_some() && !llvm!(LLVMGetMetadata(self.0, self.metadata_kind(name))).is_null()
+    }
+
+    pub(super) fn metadata_kind(self, name: &str) -> u32 {
+        llvm!(LLVMGetMDKindIDInContext(
+            LLVMGetTypeContext(self.ty().0),
+            name.as_ptr().cast(),
+            name.len() as u32
+        ))
+    }
+
+    /// The file, line and column of an instruction.
+    pub fn location(self) -> (String, u32, u32) {
+        if self.opcode().is_none() {
+            return Default::default();
+        }
+        let mut length = 0;
+        let file = text(llvm!(LLVMGetDebugLocFilename(self.0, &mut length)), length as usize);
+        (file, llvm!(LLVMGetDebugLocLine(self.0)), llvm!(LLVMGetDebugLocColumn(self.0)))
+    }
+
+    /// The text of a global that holds a string.
+    pub fn as_string(self) -> Option<String> {
+        Self::new(llvm!(LLVMIsAGlobalVariable(self.0)))?;
+        let initializer = Self::new(llvm!(LLVMGetInitializer(self.0)))?;
+        Self::new(llvm!(LLVMIsAConstantDataArray(initializer.0)))?;
+        let mut length = 0;
+        Some(text(llvm!(LLVMGetAsString(initializer.0, &mut length)), length).trim_end_matches('\0').into())
+    }
+}
+
+impl Block {
+    pub(super) fn new(raw: LLVMBasicBlockRef) -> Option<Self> {
+        (!raw.is_null()).then_some(Self(raw))
+    }
+
+    pub fn function(self) -> Function {
+        Function(llvm!(LLVMGetBasicBlockParent(self.0)))
+    }
+
+    pub fn instructions(self) -> impl Iterator<Item = Value> {
+        iter::successors(Value::new(llvm!(LLVMGetFirstInstruction(self.0))), |instruction| instruction.next())
+    }
+
+    pub fn phis(self) -> Vec<Value> {
+        self.instructions().take_while(|instruction| instruction.is(Opcode::LLVMPHI)).collect()
+    }
+
+    /// The first instruction before which code may go.
+    pub fn start(self) -> Value {
+        let free =
+            |instruction: &Value| !instruction.is(Opcode::LLVMPHI) && !instruction.is(Opcode::LLVMLandingPad);
+        self.instructions().find(free).expect("a block ends in a terminator")
+    }
+
+    pub fn terminator(self) -> Value {
+        Value::new(llvm!(LLVMGetBasicBlockTerminator(self.0))).expect("a block ends in a terminator")
+    }
+
+    pub fn successors(self) -> Vec<Self> {
+        let end = self.terminator().0;
+        (0..llvm!(LLVMGetNumSuccessors(end))).map(|index| Self(llvm!(LLVMGetSuccessor(end, index)))).collect()
+    }
+
+    /// One for each edge, in no fixed order.
+    pub fn predecessors(self) -> Vec<Self> {
+        Value(llvm!(LLVMBasicBlockAsValue(self.0))).users().into_iter().filter_map(Value::block).collect()
+    }
+
+    /// Whether a computed goto may jump here.
+    pub fn has_its_address_taken(self) -> bool {
+        Value(llvm!(LLVMBasicBlockAsValue(self.0))).users().into_iter().any(|user| user.opcode().is_none())
+    }
+}
+
+impl Function {
+    pub fn value(self) -> Value {
+        Value(self.0)
+    }
+
+    pub fn blocks(self) -> impl Iterator<Item = Block> {
+        let first = Block::new(llvm!(LLVMGetFirstBasicBlock(self.0)));
+        iter::successors(first, |block| Block::new(llvm!(LLVMGetNextBasicBlock(block.0))))
+    }
+
+    pub fn entry(self) -> Block {
+        self.blocks().next().expect("the function has a body")
+    }
+
+    pub fn instructions(self) -> impl Iterator<Item = Value> {
+        self.blocks().flat_map(Block::instructions)
+    }
+
+    pub fn arguments(self) -> Vec<Value> {
+        (0..llvm!(LLVMCountParams(self.0))).map(|index| Value(llvm!(LLVMGetParam(self.0, index)))).collect()
+    }
+
+    /// The file that defines it, if the module has line numbers.
+    pub fn file(self) -> Option<String> {
+        let mut length = 0;
+        Some(text(llvm!(LLVMGetDebugLocFilename(self.0, &mut length)), length as usize))
+            .filter(|file| !file.is_empty())
+    }
+
+    pub fn is_variadic(self) -> bool {
+        llvm!(LLVMIsFunctionVarArg(LLVMGlobalGetValueType(self.0))) != 0
+    }
+
+    /// Whether this module's object file will hold its body.
+    pub fn is_emitted(self) -> bool {
+        self.blocks().next().is_some()
+            && llvm!(LLVMGetLinkage(self.0)) != LLVMLinkage::LLVMAvailableExternallyLinkage
+    }
+
+    /// Whether the body that we see is the one that will run.
+    pub fn is_definitive(self) -> bool {
+        use LLVMLinkage::{LLVMLinkOnceAnyLinkage, LLVMWeakAnyLinkage};
+        self.blocks().next().is_some()
+            && !matches!(llvm!(LLVMGetLinkage(self.0)), LLVMLinkOnceAnyLinkage | LLVMWeakAnyLinkage)
+    }
+
+    /// Whether the loader calls it to choose an indirect function, which is before threads have storage.
+    pub fn is_resolver(self) -> bool {
+        self.value().users().into_iter().any(|user| !llvm!(LLVMIsAGlobalIFunc(user.0)).is_null())
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        !llvm!(LLVMGetEnumAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, attribute_kind(name)))
+            .is_null()
+    }
+}

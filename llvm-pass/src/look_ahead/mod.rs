@@ -1,0 +1,13 @@
+//! Computes an address for a later iteration, by repeating the computation that leads to it.
+//!
+//! The idea is Ainsworth and Jones's (Software Prefetching for Indirect Memory Accesses). The one
+//! invariant: no repeated load or division can fault, for any input. `safety` holds every argument for
+//! that. `slice` finds the computation and `emit` writes it; what pays is the planner's business.
+
+mod emit;
+mod safety;
+mod slice;
+
+pub use emit::{Emitter, Request};
+pub use safety::{Facts, base_of};
+pub use slice::{Reach, slice};

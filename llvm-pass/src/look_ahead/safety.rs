@@ -1,0 +1,319 @@
+//! Why nothing that a look-ahead adds can fault. A profile is no proof: these hold for all inputs.
+//!
+//! A value read ahead may be garbage, and garbage may flow on freely, because each load is guarded
+//! by its own argument and reads a harmless dummy when its guard fails:
+//!
+//! - [`Proof::Reached`]: the program itself will do this very load.
+//! - [`Proof::SamePage`]: the address shares a page with one that the program has read.
+//! - [`Proof::Between`]: the address lies between two that the program has accessed in one object.
+//!
+//! The last two rest on witnesses, which are forgotten wherever memory may be released. Added loads
+//! are volatile, hidden from the sanitizers and frozen, so that neither the optimiser nor a checker
+//! takes them for the program's. A division gets a divisor that cannot trap, and a call is repeated
+//! only if it can do nothing but compute.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+
+use crate::ir::{Block, Builder, Function, Opcode, Predicate, Value, Variable};
+use crate::loops::{LoopId, Loops};
+
+/// No supported system has smaller pages.
+const PAGE: u64 = 4096;
+/// The size of the dummy, and so of the widest load that is repeated.
+pub const WIDEST_LOAD: u64 = 64;
+/// Larger loops are not searched for proofs, which bounds compile time.
+const MOST_BLOCKS: usize = 200;
+
+/// Why a repeated load is safe. `C` is a branch condition, as the slice computes it.
+#[derive(Debug)]
+pub enum Proof<C> {
+    /// The loop [completes](Facts::completes), the look-ahead stops at its last iteration, the
+    /// address is exactly the one that the program will compute, and so are these conditions, which
+    /// must have these outcomes for the program to get there.
+    Reached(Vec<(C, bool)>),
+    /// Protection is by page, and the same load has read from this page with no release since.
+    SamePage,
+    /// An object is contiguous, and accesses from one base pointer belong to one object. So all
+    /// between the lowest and the highest such access is readable until a release.
+    Between,
+    /// There is no argument, and the look-ahead must not be emitted.
+    Missing,
+}
+
+/// The pointer that an address is computed from.
+pub fn base_of(address: Value) -> Value {
+    let mut base = address;
+    while base.is(Opcode::LLVMGetElementPtr) {
+        base = base.operand(0);
+    }
+    base
+}
+
+/// What is proved about a function's loops.
+pub struct Facts<'a> {
+    pub loops: &'a Loops,
+    completes: Vec<OnceCell<bool>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(loops: &'a Loops) -> Self {
+        Self { loops, completes: loops.all.iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    /// Whether a loop, once entered, is sure to run all its counted iterations, with all memory that
+    /// it will read readable throughout: nothing in it exits, throws, hangs, maps or unmaps.
+    pub fn completes(&self, id: LoopId) -> bool {
+        let a_loop = &self.loops.all[id];
+        let harmless = |instruction: Value| {
+            let in_inner_loop = instruction.block().and_then(|block| self.loops.of(block)) != Some(id);
+            let may_spin = in_inner_loop && instruction.is(Opcode::LLVMAtomicRMW);
+            // A call that writes could also make memory readable, by allocating it.
+            let allocates = instruction.is_call() && !instruction.calls("llvm.") && instruction.may_write();
+            instruction.always_continues() && !instruction.may_release() && !may_spin && !allocates
+        };
+        let inner = |&other: &LoopId| other != id && self.loops.encloses(id, other);
+        *self.completes[id].get_or_init(|| {
+            a_loop.is_counted
+                && a_loop.blocks.len() <= MOST_BLOCKS
+                && a_loop.instructions().all(harmless)
+                && (0..self.loops.all.len())
+                    .filter(inner)
+                    .all(|it| self.loops.analyses.ends(self.loops.all[it].header))
+                && !has_cycle(&a_loop.blocks, |from, to| self.loops.analyses.dominates(to, from))
+        })
+    }
+
+    /// Whether a load reads now what it will read later, because nothing in the loop writes there.
+    pub fn keeps_its_value(&self, id: LoopId, load: Value) -> bool {
+        !self.loops.all[id].instructions().any(|writer| self.loops.analyses.may_overwrite(writer, load))
+    }
+
+    /// Branch outcomes under which an iteration of a completing loop is sure to reach a block, in the
+    /// first iteration of any inner loop. Other ways to the block are left out, which is safe.
+    pub fn conditions(&self, id: LoopId, target: Block) -> Option<Vec<(Value, bool)>> {
+        let (mut block, mut conditions) = (target, Vec::new());
+        while block != self.loops.all[id].header {
+            let above = self.loops.analyses.immediate_dominator(block)?;
+            if !self.always_leads(id, above, block) {
+                let successors = above.successors();
+                let condition = above.terminator().condition().filter(|_| successors.contains(&block))?;
+                conditions.push((condition, successors[0] == block));
+            }
+            block = above;
+        }
+        Some(conditions)
+    }
+
+    /// Whether every path from one block meets another before a loop around that other ends or repeats.
+    fn always_leads(&self, id: LoopId, from: Block, to: Block) -> bool {
+        let around = self.loops.of(to).into_iter().flat_map(|inner| self.loops.outward(inner));
+        let headers: Vec<_> = around.map(|it| self.loops.all[it].header).collect();
+        let (mut open, mut seen) = (from.successors(), HashSet::from([to]));
+        while let Some(block) = open.pop() {
+            if seen.insert(block) {
+                if headers.contains(&block) || !self.loops.contains(id, block) {
+                    return false;
+                }
+                open.extend(block.successors());
+            }
+        }
+        true
+    }
+}
+
+/// Whether the blocks have a cycle among the edges that `ignored` leaves.
+fn has_cycle(blocks: &[Block], ignored: impl Fn(Block, Block) -> bool) -> bool {
+    let edges =
+        |from: Block| from.successors().into_iter().filter(|&to| !ignored(from, to)).collect::<Vec<_>>();
+    let mut waiting: HashMap<Block, usize> = blocks.iter().map(|&block| (block, 0)).collect();
+    for to in blocks.iter().flat_map(|&block| edges(block)) {
+        waiting.entry(to).and_modify(|count| *count += 1);
+    }
+    let mut ready: Vec<_> = blocks.iter().copied().filter(|block| waiting[block] == 0).collect();
+    let mut left = blocks.len();
+    while let Some(block) = ready.pop() {
+        left -= 1;
+        for to in edges(block) {
+            if let Some(count) = waiting.get_mut(&to) {
+                *count -= 1;
+                ready.extend((*count == 0).then_some(to));
+            }
+        }
+    }
+    left > 0
+}
+
+fn is_division(instruction: Value) -> bool {
+    use Opcode::{LLVMSDiv, LLVMSRem, LLVMUDiv, LLVMURem};
+    matches!(instruction.opcode(), Some(LLVMUDiv | LLVMURem | LLVMSDiv | LLVMSRem))
+        && instruction.ty().bits().is_some()
+}
+
+fn is_signed_division(instruction: Value) -> bool {
+    instruction.is(Opcode::LLVMSDiv) || instruction.is(Opcode::LLVMSRem)
+}
+
+/// Whether an instruction may be repeated on any operands, by [`repeat`].
+pub fn can_repeat(instruction: Value) -> bool {
+    !instruction.is(Opcode::LLVMPHI)
+        && !instruction.is(Opcode::LLVMAlloca)
+        && !instruction.touches_memory()
+        && (instruction.is_speculatable()
+            || is_division(instruction)
+            || (instruction.is(Opcode::LLVMCall)
+                && instruction.callee().is_some_and(|it| only_computes(it, 2))))
+}
+
+/// Whether a call may be repeated on the very arguments that the program is sure to give it.
+pub fn can_repeat_exactly(call: Value) -> bool {
+    call.is(Opcode::LLVMCall) && call.callee().is_some() && !call.touches_memory() && call.always_continues()
+}
+
+/// Whether a function returns for any arguments, having done nothing else.
+fn only_computes(function: Function, depth: u32) -> bool {
+    let harmless = |instruction: Value| match instruction.opcode() {
+        Some(Opcode::LLVMPHI | Opcode::LLVMBr | Opcode::LLVMRet) => true,
+        _ if instruction.touches_memory() => false,
+        _ if instruction.is_speculatable() => true,
+        _ => depth > 0 && instruction.callee().is_some_and(|callee| only_computes(callee, depth - 1)),
+    };
+    function.is_definitive()
+        && function.instructions().all(harmless)
+        && !has_cycle(&function.blocks().collect::<Vec<_>>(), |_, _| false)
+}
+
+/// Whether [`repeat`] on the program's own operands gives the program's own result.
+pub fn repeats_exactly(instruction: Value) -> bool {
+    // Floating-point operations may be fused or reordered differently in the copy.
+    let whole = |value: Value| !value.ty().is_floating_or_vector();
+    let divisor_may_change = is_signed_division(instruction) && !instruction.is_speculatable();
+    whole(instruction) && instruction.operands().into_iter().all(whole) && !divisor_may_change
+}
+
+/// Repeats an instruction. A divisor that could trap, zero or a signed minus one, becomes one.
+pub fn repeat(builder: &Builder, instruction: Value, mut operands: Vec<Value>) -> Value {
+    if is_division(instruction) && !instruction.is_speculatable() {
+        let divisor = builder.freeze(operands[1]);
+        let one = divisor.ty().constant(1);
+        let traps = if is_signed_division(instruction) {
+            builder.compare(Predicate::LLVMIntULE, builder.add(divisor, one), one)
+        } else {
+            builder.is_zero(divisor)
+        };
+        operands[1] = builder.select(traps, one, divisor);
+    } else if instruction.is_call() {
+        let arguments = operands.iter_mut().filter(|operand| operand.opcode().is_some());
+        arguments.for_each(|argument| *argument = builder.freeze(*argument));
+    }
+    builder.repeat(instruction, &operands)
+}
+
+/// The lowest and the highest address accessed from one base. Empty when `low` is above `high`.
+#[derive(Clone, Copy)]
+struct Range {
+    low: Variable,
+    high: Variable,
+}
+
+/// What the program has really accessed, kept up to date in one region.
+pub struct Witnesses<'a> {
+    builder: &'a Builder,
+    /// Zeros, to read in place of an address without proof.
+    dummy: Value,
+    pages: HashMap<Value, Variable>,
+    ranges: HashMap<Value, Range>,
+    /// Each variable, and its value when nothing is known.
+    blanks: Vec<(Variable, Value)>,
+}
+
+impl<'a> Witnesses<'a> {
+    pub fn new(builder: &'a Builder, dummy: Value) -> Self {
+        Self { builder, dummy, pages: HashMap::new(), ranges: HashMap::new(), blanks: Vec::new() }
+    }
+
+    fn variable(&mut self, blank: u64) -> Variable {
+        let variable = self.builder.variable(self.builder.word);
+        self.blanks.push((variable, self.builder.number(blank)));
+        variable
+    }
+
+    /// Notes the page of each address that `load` reads. `after` maps an access to the place just behind it.
+    pub fn watch_page(&mut self, load: Value, after: &HashMap<Value, Value>) {
+        if self.pages.contains_key(&load) {
+            return;
+        }
+        // The variable holds the page's last byte, so that zero matches no page.
+        let (builder, page) = (self.builder, self.variable(0));
+        builder.before(after[&load]);
+        builder.set(page, builder.or(builder.to_word(load.operand(0)), builder.number(PAGE - 1)));
+        self.pages.insert(load, page);
+    }
+
+    /// Notes the range of `accesses`, which have the size of `load`. It starts anew when their base
+    /// changes, unless `base_is_fixed` throughout the region.
+    pub fn watch_range(
+        &mut self,
+        load: Value,
+        accesses: &[Value],
+        base_is_fixed: bool,
+        after: &HashMap<Value, Value>,
+    ) {
+        if self.ranges.contains_key(&load) {
+            return;
+        }
+        let (builder, range) = (self.builder, Range { low: self.variable(u64::MAX), high: self.variable(0) });
+        let last_base = (!base_is_fixed).then(|| self.variable(0));
+        for (access, address) in accesses.iter().filter_map(|&access| Some((access, access.access()?.0))) {
+            builder.before(after[&access]);
+            let word = builder.to_word(address);
+            let mut bounds =
+                [builder.min(builder.get(range.low), word), builder.max(builder.get(range.high), word)];
+            if let Some(last_base) = last_base {
+                let base = builder.to_word(base_of(address));
+                let same = builder.compare(Predicate::LLVMIntEQ, builder.get(last_base), base);
+                // Addresses counted from null are absolute, and may lie in any number of objects.
+                let same = builder.and(same, builder.not(builder.is_zero(base)));
+                bounds = bounds.map(|bound| builder.select(same, bound, word));
+                builder.set(last_base, base);
+            }
+            builder.set(range.low, bounds[0]);
+            builder.set(range.high, bounds[1]);
+        }
+        self.ranges.insert(load, range);
+    }
+
+    /// Forgets everything, at the builder's position: where a strip starts, and before any release.
+    pub fn forget(&self) {
+        self.blanks.iter().for_each(|&(variable, blank)| self.builder.set(variable, blank));
+    }
+
+    /// Repeats `load` at another address if its proof holds there, and reads the dummy if not.
+    /// For [`Proof::Reached`], `reached` is whether all its conditions hold.
+    pub fn load(&self, load: Value, address: Value, reached: Option<Value>) -> Value {
+        let builder = self.builder;
+        // Frozen first, so that the address tested is the address read.
+        let address = builder.freeze(builder.to_word(address));
+        let size = load.ordinary_access().map_or(WIDEST_LOAD, |(_, size)| size);
+        let at_most = |left, right| builder.compare(Predicate::LLVMIntULE, left, right);
+        let on_page = || {
+            let page = builder.get(*self.pages.get(&load)?);
+            let same = |byte| {
+                builder.compare(Predicate::LLVMIntEQ, builder.or(byte, builder.number(PAGE - 1)), page)
+            };
+            Some(builder.and(same(address), same(builder.add(address, builder.number(size - 1)))))
+        };
+        let in_range = || {
+            let range = self.ranges.get(&load)?;
+            Some(
+                builder
+                    .and(at_most(builder.get(range.low), address), at_most(address, builder.get(range.high))),
+            )
+        };
+        let witnessed =
+            || on_page().into_iter().chain(in_range()).reduce(|left, right| builder.or(left, right));
+        let proved =
+            reached.map(|reached| builder.freeze(reached)).or_else(witnessed).unwrap_or(builder.truth(false));
+        builder.opaque_load(load.ty(), builder.select(proved, address, builder.to_word(self.dummy)))
+    }
+}

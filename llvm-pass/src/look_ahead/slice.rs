@@ -1,0 +1,377 @@
+//! Finds the computation that gives an address in a later iteration of a loop.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use super::safety::{self, Facts, Proof, base_of};
+use crate::ir::{Opcode, Step, Value};
+use crate::loops::LoopId;
+
+/// A longer computation costs more than the miss that it hides.
+const MOST_VALUES: usize = 96;
+/// Each level needs the distance of all those below it on top of its own.
+const DEEPEST: u32 = 4;
+
+/// How far a look-ahead may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reach {
+    /// To the loop's last iteration, if that is known.
+    WithinEntry,
+    /// On past it, as if the loop went on.
+    PastEnd,
+}
+
+/// A value of the loop, and how to compute it for a later iteration.
+#[derive(Debug)]
+pub struct Node {
+    pub source: Value,
+    pub how: How,
+    pub traits: Traits,
+}
+
+#[derive(Debug)]
+pub enum How {
+    /// It is computed before the loop.
+    Fixed,
+    /// It is a phi that advances by a step, which is computed in the preheader if none is given.
+    Stepped(Option<i64>),
+    /// It is a phi that holds what the iteration before computed.
+    Carried(Rc<Node>),
+    /// It is an inner loop's counter, with this start and step.
+    Inner(Rc<Node>, i64),
+    /// It is this other value.
+    Same(Rc<Node>),
+    /// It is an operation on these operands.
+    Computed(Vec<Rc<Node>>),
+    /// It is loaded from this address.
+    Loaded(Rc<Node>, Proof<Rc<Node>>),
+    /// It is reloaded from one place: take what was last read there, advanced by this step.
+    Remembered(i64),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// It may differ from what the program will compute.
+    pub guessed: bool,
+    /// It changes from one iteration of the loop to the next.
+    pub varies: bool,
+    /// It changes from one iteration of the inner loop to the next.
+    pub inner: bool,
+    /// It may change by much, so that it leaves its page.
+    pub leaps: bool,
+    /// Some load has no proof.
+    pub unproved: bool,
+    /// The longest chain of loads whose addresses vary.
+    pub depth: u32,
+}
+
+impl Traits {
+    fn with(self, other: Self) -> Self {
+        Self {
+            guessed: self.guessed || other.guessed,
+            varies: self.varies || other.varies,
+            inner: self.inner || other.inner,
+            leaps: self.leaps || other.leaps,
+            unproved: self.unproved || other.unproved,
+            depth: self.depth.max(other.depth),
+        }
+    }
+}
+
+impl Node {
+    pub fn children(&self) -> Vec<&Rc<Node>> {
+        match &self.how {
+            How::Fixed | How::Stepped(_) | How::Remembered(_) => Vec::new(),
+            How::Carried(node) | How::Inner(node, _) | How::Same(node) => vec![node],
+            How::Computed(operands) => operands.iter().collect(),
+            How::Loaded(address, Proof::Reached(conditions)) => {
+                conditions.iter().map(|(condition, _)| condition).chain([address]).collect()
+            }
+            How::Loaded(address, _) => vec![address],
+        }
+    }
+}
+
+/// The way to one address.
+#[derive(Debug)]
+pub struct Slice {
+    pub address: Rc<Node>,
+    /// Whether the look-ahead must stop at the loop's last iteration.
+    pub clamped: bool,
+    /// The inner loop's test, and the outcome with which it goes on.
+    pub inner_test: Option<(Rc<Node>, bool)>,
+}
+
+impl Slice {
+    pub fn is_safe(&self) -> bool {
+        !self.address.traits.unproved
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.address.traits.depth
+    }
+
+    /// Every node once, in a fixed order.
+    pub fn nodes(&self) -> Vec<&Rc<Node>> {
+        let mut open: Vec<_> = self.inner_test.iter().map(|(test, _)| test).chain([&self.address]).collect();
+        let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
+        while let Some(node) = open.pop() {
+            if seen.insert(node.source) {
+                open.extend(node.children());
+                nodes.push(node);
+            }
+        }
+        nodes
+    }
+
+    /// The program's loads that it repeats.
+    pub fn loads(&self) -> Vec<Value> {
+        self.nodes()
+            .into_iter()
+            .filter(|node| matches!(node.how, How::Loaded(..)))
+            .map(|node| node.source)
+            .collect()
+    }
+}
+
+/// The way to `address` in a later iteration of loop `id`, if it has one and the address moves there.
+///
+/// An address in an inner loop is that of the first iteration. Given that loop as `inner`, it is that
+/// of each iteration, where this is safe.
+pub fn slice(
+    facts: &Facts,
+    address: Value,
+    id: LoopId,
+    reach: Reach,
+    inner: Option<LoopId>,
+) -> Option<Slice> {
+    facts.loops.all[id].form?;
+    let certain = reach == Reach::WithinEntry && facts.completes(id);
+    let attempt = |inner: Option<LoopId>| {
+        let mut slicer = Slicer { facts, id, certain, inner, known: HashMap::new() };
+        let address =
+            slicer.node(address).filter(|node| node.traits.varies && node.traits.depth <= DEEPEST)?;
+        let inner_test = inner.filter(|_| address.traits.inner).and_then(|inner| slicer.inner_test(inner));
+        let mut slice = Slice { address, clamped: false, inner_test };
+        slice.clamped =
+            slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
+        Some(slice)
+    };
+    inner.and_then(|inner| attempt(Some(inner))).filter(Slice::is_safe).or_else(|| attempt(None))
+}
+
+struct Slicer<'a> {
+    facts: &'a Facts<'a>,
+    id: LoopId,
+    /// Whether [`Proof::Reached`] is on offer.
+    certain: bool,
+    inner: Option<LoopId>,
+    /// A value maps to none while it is being sliced, which cuts off cycles.
+    known: HashMap<Value, Option<Rc<Node>>>,
+}
+
+impl Slicer<'_> {
+    fn node(&mut self, source: Value) -> Option<Rc<Node>> {
+        if !self.facts.loops.computes(self.id, source) {
+            return Some(Rc::new(Node { source, how: How::Fixed, traits: Traits::default() }));
+        }
+        if let Some(known) = self.known.get(&source) {
+            return known.clone();
+        }
+        if self.known.len() >= MOST_VALUES {
+            return None;
+        }
+        self.known.insert(source, None);
+        let (how, traits) = match source.opcode()? {
+            Opcode::LLVMPHI => self.phi(source),
+            Opcode::LLVMLoad => self.load(source),
+            _ => self.operation(source),
+        }?;
+        let node = Rc::new(Node { source, how, traits });
+        self.known.insert(source, Some(node.clone()));
+        Some(node)
+    }
+
+    fn operation(&mut self, source: Value) -> Option<(How, Traits)> {
+        let always_safe = safety::can_repeat(source);
+        if !(always_safe || self.certain && safety::can_repeat_exactly(source)) {
+            return None;
+        }
+        let operands: Vec<_> =
+            source.operands().into_iter().map(|it| self.node(it)).collect::<Option<_>>()?;
+        let mut traits = operands.iter().fold(Traits::default(), |all, operand| all.with(operand.traits));
+        if !always_safe {
+            // Only a repeated load makes the look-ahead stop at the last iteration.
+            let unconditional = self.facts.conditions(self.id, source.block()?)?.is_empty();
+            (unconditional && !traits.guessed && traits.depth > 0).then_some(())?;
+        }
+        use Opcode::*;
+        let gentle = match source.opcode()? {
+            LLVMGetElementPtr | LLVMAdd | LLVMSub | LLVMSExt | LLVMZExt | LLVMTrunc | LLVMOr | LLVMAnd
+            | LLVMURem | LLVMSRem | LLVMLShr | LLVMAShr | LLVMSelect | LLVMICmp | LLVMFreeze
+            | LLVMIntToPtr | LLVMPtrToInt => true,
+            LLVMMul | LLVMShl => {
+                source.operand(1).as_integer().is_some_and(|factor| factor.unsigned_abs() <= 64)
+            }
+            _ => false,
+        };
+        traits.leaps |= !gentle && traits.varies;
+        traits.guessed |= !safety::repeats_exactly(source);
+        Some((How::Computed(operands), traits))
+    }
+
+    fn phi(&mut self, source: Value) -> Option<(How, Traits)> {
+        let (loops, block) = (self.facts.loops, source.block()?);
+        let own = loops.of(block)?;
+        let guessed = Traits { guessed: true, ..Traits::default() };
+        if loops.all[own].header != block {
+            // After a branch or an inner loop, any one of the possible values makes a guess.
+            let incoming = source.incoming();
+            let nodes: Vec<_> = incoming.iter().filter_map(|&(value, _)| self.node(value)).collect();
+            let node = nodes
+                .iter()
+                .find(|node| node.traits.varies)
+                .or(nodes.first().filter(|_| nodes.len() == incoming.len()))?;
+            return Some((How::Same(node.clone()), node.traits.with(guessed)));
+        }
+        let (preheader, latch) = loops.all[own].form?;
+        let step = loops.analyses.step(source, block);
+        if own != self.id {
+            let start = self.node(source.incoming_from(preheader)?)?;
+            let traits = start.traits;
+            return Some(match step {
+                Some(Step::Constant(step)) if self.inner == Some(own) => {
+                    (How::Inner(start, step), Traits { inner: true, ..traits.with(guessed) })
+                }
+                _ => (How::Same(start), traits),
+            });
+        }
+        let varies = Traits { varies: true, ..Traits::default() };
+        let next = source.incoming_from(latch)?;
+        match step {
+            Some(Step::Constant(step)) if is_scalar(source) => Some((How::Stepped(Some(step)), varies)),
+            Some(Step::Invariant) if is_scalar(source) && loops.analyses.can_expand(block, Some(source)) => {
+                Some((How::Stepped(None), Traits { leaps: true, ..varies }))
+            }
+            _ => match self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
+                Some(step) => Some((How::Stepped(Some(step)), varies.with(guessed))),
+                None => self.node(next).map(|next| (How::Carried(next.clone()), next.traits)),
+            },
+        }
+    }
+
+    /// The smallest step from a counter to `next`, if on every path it stands still or moves one way by constants.
+    fn usual_step(&self, next: Value, is_counter: &dyn Fn(Value) -> bool) -> Option<i64> {
+        let (mut open, mut seen, mut steps) = (vec![next], HashSet::new(), Vec::new());
+        let mut reached = false;
+        while let Some(value) = open.pop() {
+            reached |= is_counter(value);
+            if is_counter(value) || !seen.insert(value) {
+                continue;
+            }
+            let in_header = value.block()? == self.facts.loops.all[self.id].header;
+            if seen.len() > MOST_VALUES || !self.facts.loops.computes(self.id, value) {
+                return None;
+            }
+            let operands = value.operands();
+            match value.opcode()? {
+                Opcode::LLVMPHI if !in_header => open.extend(operands),
+                Opcode::LLVMSelect => open.extend(&operands[1..]),
+                Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc => open.push(operands[0]),
+                Opcode::LLVMGetElementPtr => {
+                    steps.push(value.constant_offset()?);
+                    open.push(operands[0]);
+                }
+                Opcode::LLVMAdd => {
+                    let (step, other) =
+                        [(1, 0), (0, 1)].into_iter().find_map(|(a, b)| Some((increment(operands[a])?, b)))?;
+                    steps.push(step);
+                    open.push(operands[other]);
+                }
+                _ => return None,
+            }
+        }
+        steps.retain(|&step| step != 0);
+        let one_way = steps.iter().all(|&step| step > 0) || steps.iter().all(|&step| step < 0);
+        steps.into_iter().min_by_key(|step| step.unsigned_abs()).filter(|_| one_way && reached)
+    }
+
+    fn load(&mut self, source: Value) -> Option<(How, Traits)> {
+        let (pointer, _) = source.ordinary_access().filter(|&(_, size)| size <= safety::WIDEST_LOAD)?;
+        source.is_simple_load().then_some(())?;
+        let address = self.node(pointer)?;
+        let moves = address.traits.varies || address.traits.inner;
+        let conditions = self.conditions(source).filter(|_| !address.traits.guessed);
+        let exact = conditions.is_some() && self.facts.keeps_its_value(self.id, source);
+        if !moves && !exact {
+            let step = self.step_in_memory(source).unwrap_or(0);
+            return Some((
+                How::Remembered(step),
+                Traits { guessed: true, varies: step != 0, ..Traits::default() },
+            ));
+        }
+        let base = base_of(pointer);
+        let base_stays = self.node(base).is_some_and(|node| !node.traits.varies && !node.traits.inner);
+        let proof = match conditions {
+            Some(conditions) => Proof::Reached(conditions),
+            None if has_tagged_memory(source) => Proof::Missing,
+            None if !address.traits.leaps && !address.traits.inner => Proof::SamePage,
+            None if base_stays && base != base.ty().zero() => Proof::Between,
+            None => Proof::Missing,
+        };
+        let traits = Traits {
+            guessed: !exact,
+            leaps: moves,
+            unproved: address.traits.unproved || matches!(proof, Proof::Missing),
+            depth: address.traits.depth + u32::from(moves),
+            ..address.traits
+        };
+        Some((How::Loaded(address, proof), traits))
+    }
+
+    /// The exact conditions under which the program will do a load.
+    fn conditions(&mut self, load: Value) -> Option<Vec<(Rc<Node>, bool)>> {
+        self.certain.then_some(())?;
+        let conditions = self.facts.conditions(self.id, load.block()?)?.into_iter();
+        conditions
+            .map(|(test, outcome)| Some((self.node(test).filter(|node| !node.traits.guessed)?, outcome)))
+            .collect()
+    }
+
+    /// The step of a counter that lives in memory, such as a queue's head in its structure.
+    fn step_in_memory(&self, load: Value) -> Option<i64> {
+        let place = is_scalar(load).then(|| load.operand(0))?;
+        let is_counter = |value: Value| value.is(Opcode::LLVMLoad) && value.operand(0) == place;
+        let stores = self.facts.loops.all[self.id].instructions();
+        let mut stores = stores.filter(|store| store.is(Opcode::LLVMStore) && store.operand(1) == place);
+        stores.find_map(|store| self.usual_step(store.operand(0), &is_counter))
+    }
+
+    fn inner_test(&mut self, inner: LoopId) -> Option<(Rc<Node>, bool)> {
+        let a_loop = &self.facts.loops.all[inner];
+        let latch = a_loop.form?.1;
+        let test = self
+            .node(latch.terminator().condition()?)
+            .filter(|test| test.traits.inner && !test.traits.unproved)?;
+        Some((test, latch.successors()[0] == a_loop.header))
+    }
+}
+
+fn is_scalar(value: Value) -> bool {
+    value.ty().is_pointer() || value.ty().bits().is_some_and(|bits| bits <= 64)
+}
+
+/// A constant, or a truth value that counts as one.
+fn increment(value: Value) -> Option<i64> {
+    let truth = || value.operand(0).ty().bits() == Some(1);
+    match value.opcode() {
+        Some(Opcode::LLVMZExt) if truth() => Some(1),
+        Some(Opcode::LLVMSExt) if truth() => Some(-1),
+        _ => value.as_integer(),
+    }
+}
+
+/// With memory tags, a read of a neighbouring object can trap although its page is readable.
+fn has_tagged_memory(load: Value) -> bool {
+    load.block().is_some_and(|block| block.function().has_attribute("sanitize_memtag"))
+}

@@ -1,0 +1,157 @@
+//! Lowers a generator that `codegen` describes to LLVM's IR.
+
+use forerun_codegen::live::{LiveGenerator, Place};
+use forerun_codegen::routine::{Array, Expr, Op, Stmt, Var};
+use forerun_runtime::prefetch::abi::Kind;
+
+use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
+
+/// One site's generator. What its step changes lives in registers between [`Self::load`] and [`Self::store`].
+pub struct Lowered<'a> {
+    builder: &'a Builder,
+    kind: Kind,
+    generator: LiveGenerator,
+    /// The address of the runtime's state.
+    state: Variable,
+    /// The fields that the step changes, with their offsets.
+    changing: Vec<(Var, usize, Variable)>,
+    live: Variable,
+}
+
+fn sets(statements: &[Stmt], wanted: Var) -> bool {
+    statements.iter().any(|statement| match statement {
+        Stmt::Set(variable, _) => *variable == wanted,
+        Stmt::If(_, yes, no) => sets(yes, wanted) || sets(no, wanted),
+        Stmt::While(_, body) => sets(body, wanted),
+        Stmt::SetElement(..) | Stmt::Yield(_) => false,
+    })
+}
+
+impl<'a> Lowered<'a> {
+    pub fn new(builder: &'a Builder, kind: Kind) -> Self {
+        let generator = LiveGenerator::new(kind);
+        let changing = generator.fields.iter().filter(|(field, _)| sets(&generator.routine.step, *field));
+        let changing =
+            changing.map(|&(field, offset)| (field, offset, builder.variable(builder.word))).collect();
+        let (state, live) = (builder.variable(builder.pointer), builder.variable(builder.word));
+        Self { builder, kind, generator, state, changing, live }
+    }
+
+    /// Takes up the state at this address.
+    pub fn load(&self, state: Value) {
+        self.builder.set(self.state, state);
+        for &(_, offset, variable) in &self.changing {
+            self.builder.set(variable, self.builder.load_word(state, offset));
+        }
+    }
+
+    /// Hands the state back to the runtime.
+    pub fn store(&self) {
+        for &(_, offset, variable) in &self.changing {
+            self.builder.store_word(self.builder.get(self.state), offset, self.builder.get(variable));
+        }
+    }
+
+    /// Writes one step at the end of an open block, and hands each address that it yields to `prefetch`.
+    pub fn step(&self, module: &Module, address: Value, prefetch: &dyn Fn(Value)) {
+        let builder = self.builder;
+        builder.set(self.live, builder.to_word(address));
+        if let Some(surprise) = &self.generator.surprise {
+            builder.when(self.holds(surprise), Likely::Rarely, || {
+                self.store();
+                let arguments =
+                    [builder.get(self.state), builder.number(self.kind as u64), builder.get(self.live)];
+                module.call_runtime(builder, "__forerun_surprise", &arguments, false);
+                self.load(arguments[0]);
+            });
+        }
+        self.run(&self.generator.routine.step, prefetch);
+    }
+
+    fn run(&self, statements: &[Stmt], prefetch: &dyn Fn(Value)) {
+        let builder = self.builder;
+        for statement in statements {
+            match statement {
+                Stmt::Set(field, value) => {
+                    builder.set(self.register(*field).expect("what is set has a register"), self.word(value));
+                }
+                Stmt::SetElement(array, index, value) => {
+                    builder.store_word(self.element(*array, index), 0, self.word(value));
+                }
+                Stmt::If(condition, yes, no) => {
+                    let holds = self.holds(condition);
+                    builder.when(holds, Likely::Rarely, || self.run(yes, prefetch));
+                    if !no.is_empty() {
+                        builder.when(builder.not(holds), Likely::NearlyAlways, || self.run(no, prefetch));
+                    }
+                }
+                Stmt::While(condition, body) => {
+                    let test = builder.new_block();
+                    builder.jump(test);
+                    builder.at_end(test);
+                    let (inside, after) = (builder.new_block(), builder.new_block());
+                    builder.branch(self.holds(condition), Likely::Unknown, inside, after);
+                    builder.at_end(inside);
+                    self.run(body, prefetch);
+                    builder.jump(test);
+                    builder.at_end(after);
+                }
+                Stmt::Yield(address) => prefetch(builder.to_pointer(self.word(address))),
+            }
+        }
+    }
+
+    fn register(&self, wanted: Var) -> Option<Variable> {
+        let changing =
+            self.changing.iter().find(|(field, ..)| *field == wanted).map(|&(.., variable)| variable);
+        changing.or((wanted == self.generator.live).then_some(self.live))
+    }
+
+    fn element(&self, array: Array, index: &Expr) -> Value {
+        let builder = self.builder;
+        let start = match self.generator.places[array.0] {
+            Place::State(offset) => builder.field(builder.get(self.state), offset),
+            Place::At(field) => builder.to_pointer(self.word(&field.into())),
+        };
+        builder.offset(start, builder.mul(self.word(index), builder.number(8)))
+    }
+
+    fn holds(&self, condition: &Expr) -> Value {
+        self.builder.not(self.builder.is_zero(self.word(condition)))
+    }
+
+    fn word(&self, expression: &Expr) -> Value {
+        let builder = self.builder;
+        match expression {
+            Expr::Const(value) => builder.number(*value),
+            // What only the runtime changes is read where it is used, which spares the loop's registers.
+            Expr::Var(field) => {
+                self.register(*field).map(|variable| builder.get(variable)).unwrap_or_else(|| {
+                    let offset = self
+                        .generator
+                        .fields
+                        .iter()
+                        .find(|(known, _)| known == field)
+                        .map(|&(_, offset)| offset);
+                    builder.load_word(builder.get(self.state), offset.expect("every variable is a field"))
+                })
+            }
+            Expr::Element(array, index) => builder.load_word(self.element(*array, index), 0),
+            Expr::Binary(op, left, right) => {
+                let (left, right) = (self.word(left), self.word(right));
+                let compare =
+                    |predicate| builder.resize(builder.compare(predicate, left, right), builder.word, false);
+                match op {
+                    Op::Add => builder.add(left, right),
+                    Op::Sub => builder.sub(left, right),
+                    Op::Mul => builder.mul(left, right),
+                    Op::And => builder.and(left, right),
+                    Op::Equal => compare(Predicate::LLVMIntEQ),
+                    Op::NotEqual => compare(Predicate::LLVMIntNE),
+                    Op::Below => compare(Predicate::LLVMIntULT),
+                    Op::Less => compare(Predicate::LLVMIntSLT),
+                }
+            }
+        }
+    }
+}

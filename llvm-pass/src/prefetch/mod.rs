@@ -1,0 +1,151 @@
+//! Stage 2: turns a plan's decisions into generators and prefetches.
+//!
+//! The one invariant: the plan is advice. Whatever it says, the program computes what it did before.
+
+mod layout;
+mod lower;
+mod region;
+mod switch;
+
+use std::collections::HashSet;
+
+use forerun_profile::plan::{self, Decision, Generator, Plan, Reason};
+
+use crate::identity;
+use crate::ir::{Builder, Function, Value, remark};
+use crate::look_ahead::{self, Facts, Reach, Request};
+use crate::loops::{self, LoopId, Loops};
+use crate::pass::Unit;
+use layout::Layout;
+use region::{Region, Task};
+
+/// Applies a plan to a module, and gives the functions that it changed.
+pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, String> {
+    let layout = Layout::new(plan);
+    let names: HashSet<_> = plan.functions.iter().map(|planned| planned.id.name.as_str()).collect();
+    let mut changed = Vec::new();
+    for &function in unit.functions.iter().filter(|function| names.contains(&*function.value().name())) {
+        let id = identity::identify(function, &unit.source);
+        if let Some(index) = plan.functions.iter().position(|planned| planned.id == id) {
+            changed.extend(apply(unit, plan, &layout, function, index));
+            continue;
+        }
+        // Other programs of the same project have functions of the same name, `main` above all.
+        let source = identity::file_name(&unit.source);
+        let stale =
+            plan.prefetches().find(|(planned, ..)| planned.id.name == id.name && planned.source == source);
+        if let Some((planned, ..)) = stale {
+            let message = mismatch(planned, &identity::build(function, unit.level), &unit.source);
+            if strict {
+                return Err(message);
+            }
+            eprintln!("forerun: {message}");
+        }
+    }
+    Ok(changed)
+}
+
+fn mismatch(planned: &plan::Function, build: &str, source: &str) -> String {
+    let name = crate::options::qualified_name(&planned.id.name).unwrap_or_else(|| planned.id.name.clone());
+    if planned.build == build {
+        format!(
+            "{source}: function {name} has changed since the plan was made, and gets no prefetches\n  \
+             hint: train and run `forerun plan` again, with the same flags in both stages"
+        )
+    } else {
+        format!(
+            "{source}: function {name} was trained with {} but is compiled with {build}, and gets no prefetches\n  \
+             hint: use the same clang, optimisation level and sanitizers in both stages",
+            planned.build
+        )
+    }
+}
+
+/// Applies the plan's function `index`, and gives the functions that changed.
+fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: usize) -> Vec<Function> {
+    let accesses = loops::accesses(function);
+    let mut wanted = Vec::new();
+    for (number, site) in plan.functions[index].sites.iter().enumerate() {
+        let Some(&access) = accesses.get(site.access as usize) else { continue };
+        match &site.decision {
+            Decision::Prefetch(prefetch) => wanted.push((access, prefetch, layout.offset(index, number))),
+            other => remark(access, matches!(other, Decision::SharedWith(_)), &other.to_string()),
+        }
+    }
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+
+    let loops = Loops::new(function, &unit.recursions, unit.manager);
+    let (facts, surviving) = (Facts::new(&loops), loops::accesses(function));
+    wanted.retain(|(access, ..)| surviving.contains(access));
+    let governed: Vec<_> =
+        wanted.iter().map(|&(access, prefetch, _)| governed_loop(&loops, access, prefetch)).collect();
+    let mut regions: Vec<Region> = Vec::new();
+    for (&(access, prefetch, offset), own_choice) in wanted.iter().zip(&governed) {
+        let task = own_choice.and_then(|own_choice| {
+            // Regions do not nest: the outermost takes over the sites of those within it.
+            let id = loops
+                .outward(own_choice)
+                .filter(|id| governed.contains(&Ok(*id)))
+                .last()
+                .unwrap_or(own_choice);
+            Ok((id, Task { access, prefetch, offset, look_ahead: look_ahead(&facts, access, prefetch, id)? }))
+        });
+        match task {
+            Ok((id, task)) => {
+                remark(access, true, &prefetch.to_string());
+                match regions.iter_mut().find(|region| region.id == id) {
+                    Some(region) => region.tasks.push(task),
+                    None => regions.push(Region::new(id, task)),
+                }
+            }
+            Err(reason) => remark(access, false, &Decision::Refused(reason).to_string()),
+        }
+    }
+    regions.iter_mut().for_each(|region| region.survey(&loops));
+    drop(facts);
+    drop(loops);
+
+    let builder = Builder::new(function);
+    let twins = region::write_all(unit.module, &builder, function, &regions, plan, layout);
+    builder.finish(unit.manager);
+    twins.into_iter().chain([function]).collect()
+}
+
+/// The loop that a site wants switched. It is the whole function if that loop recurses.
+fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Result<LoopId, Reason> {
+    let block = access.block().filter(|_| access.ordinary_access().is_some());
+    let own = block.and_then(|block| loops.of(block)).ok_or(Reason::PlanMismatch)?;
+    let outer = if let Generator::LookAhead { outer, .. } = prefetch.generator { outer } else { 0 };
+    let id = loops.outward(own).take(prefetch.governed_loop.max(outer) as usize + 1).last().unwrap_or(own);
+    let a_loop = &loops.all[id];
+    if a_loop.is_recursion || a_loop.recurses {
+        let whole = loops.outward(id).last().unwrap_or(id);
+        loops::can_have_twin(a_loop.header.function()).then_some(whole).ok_or(Reason::Unclonable)
+    } else {
+        a_loop.form.map(|_| id).ok_or(Reason::Unclonable)
+    }
+}
+
+/// The look-ahead that a site asks for, if any, once it is proved safe.
+fn look_ahead(
+    facts: &Facts,
+    access: Value,
+    prefetch: &plan::Prefetch,
+    region: LoopId,
+) -> Result<Option<Request>, Reason> {
+    let Generator::LookAhead { outer, across_entries, inner_trips } = prefetch.generator else {
+        return Ok(None);
+    };
+    let loops = facts.loops;
+    let find = || {
+        let own = loops.of(access.block()?)?;
+        let id = loops.outward(own).nth(outer as usize)?;
+        let reach = if across_entries { Reach::PastEnd } else { Reach::WithinEntry };
+        let inner = (outer == 1 && inner_trips > 1).then_some(own);
+        Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
+    };
+    let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
+    Request::new(loops, slice, id, region, inner_trips).map(Some).ok_or(Reason::CouldFault)
+}

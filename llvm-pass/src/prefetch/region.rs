@@ -1,0 +1,216 @@
+//! Writes the prefetching version of a region: a loop, or a recursive function, that is switched as one.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+
+use forerun_profile::plan::{Generator, Plan, Prefetch};
+use forerun_runtime::prefetch::abi::{self, Slot};
+
+use super::layout::{Layout, state_of};
+use super::lower::Lowered;
+use super::switch::{Orders, Switch};
+use crate::identity::file_name;
+use crate::ir::{Builder, Function, Likely, Module, Value};
+use crate::look_ahead::{Emitter, Request};
+use crate::loops::{LoopId, Loops};
+use crate::strips::{Choice, Outline, Strips};
+
+/// One site's prefetch.
+pub struct Task<'a> {
+    pub access: Value,
+    pub prefetch: &'a Prefetch,
+    /// Where its slot and state lie in a thread's block.
+    pub offset: u64,
+    pub look_ahead: Option<Request>,
+}
+
+pub struct Region<'a> {
+    pub id: LoopId,
+    pub tasks: Vec<Task<'a>>,
+    /// The file and line of its first site.
+    pub place: String,
+    pub is_recursion: bool,
+    outline: Option<Outline>,
+    /// The instructions after which memory may be gone.
+    releases: Vec<Value>,
+    /// The branches that close the loops which get new code.
+    touched_latches: Vec<Value>,
+}
+
+/// How a region's prefetching version is entered and left.
+struct Frame {
+    /// None if the region has no plain version and no state.
+    orders: Option<Orders>,
+    /// The instruction before which it starts.
+    start: Value,
+    /// None for a recursive function, whose calls share the state and so keep it in memory.
+    strips: Option<Strips>,
+}
+
+impl<'a> Region<'a> {
+    pub fn new(id: LoopId, task: Task<'a>) -> Self {
+        let (file, line, _) = task.access.location();
+        let place = if line == 0 {
+            format!("state at {}", task.offset)
+        } else {
+            format!("{}:{line}", file_name(&file))
+        };
+        let (releases, touched_latches) = Default::default();
+        Self { id, tasks: vec![task], place, is_recursion: false, outline: None, releases, touched_latches }
+    }
+
+    /// Notes what is needed of the analyses, once all tasks are known.
+    pub fn survey(&mut self, loops: &Loops) {
+        self.is_recursion = loops.all[self.id].is_recursion;
+        self.outline = Outline::new(loops, self.id);
+        self.releases = loops.all[self.id].instructions().filter(|it| it.may_release()).collect();
+        for task in &self.tasks {
+            let blocks = match &task.look_ahead {
+                Some(request) => request.watched().filter_map(Value::block).chain([request.header]).collect(),
+                None => Vec::from_iter(task.access.block()),
+            };
+            let forms = blocks.into_iter().filter_map(|block| loops.all[loops.of(block)?].form);
+            self.touched_latches.extend(forms.map(|(_, latch)| latch.terminator()));
+        }
+    }
+
+    fn frame(&self, switch: &Switch, function: Function, twins: &mut Vec<Function>) -> Frame {
+        let builder = switch.builder;
+        let switched =
+            switch.plan.governor || self.tasks.iter().any(|task| state_of(task.prefetch.generator).is_some());
+        match &self.outline {
+            None if switched => {
+                let (twin, orders, start) = switch.recursion(function, self);
+                twins.push(twin);
+                Frame { orders: Some(orders), start, strips: None }
+            }
+            None => Frame { orders: None, start: function.gather_locals(), strips: None },
+            Some(outline) if switched => {
+                let mut given = None;
+                let strips = outline.split(builder, || {
+                    let orders = *given.insert(switch.orders(function, self));
+                    let special = (switch.runs(orders, abi::PREFETCHING), Likely::Unknown);
+                    Choice {
+                        counter: builder.field(orders.slot, offset_of!(Slot, budget)),
+                        budget: orders.budget,
+                        special,
+                    }
+                });
+                Frame { orders: given, start: strips.start, strips: Some(strips) }
+            }
+            Some(outline) => Frame { orders: None, start: outline.way_in, strips: None },
+        }
+    }
+
+    /// Writes code before an instruction. In a recursive function it runs only if the orders say so.
+    fn insert(&self, switch: &Switch, frame: &Frame, place: Value, write: impl FnOnce()) {
+        let builder = switch.builder;
+        builder.insert_before(place, || match frame.orders.filter(|_| self.is_recursion) {
+            Some(orders) => builder.when(switch.runs(orders, abi::PREFETCHING), Likely::NearlyAlways, write),
+            None => write(),
+        });
+    }
+
+    fn write(&self, switch: &Switch, frame: &Frame) {
+        let builder = switch.builder;
+        self.touched_latches.iter().for_each(|latch| latch.drop_loop_hints());
+        builder.before(frame.start);
+        let mut distances = HashMap::new();
+        for task in self.tasks.iter().filter(|task| state_of(task.prefetch.generator).is_none()) {
+            let planned = task.prefetch.distance;
+            distances.entry(planned).or_insert_with(|| switch.distance(frame.orders, planned));
+        }
+        self.write_look_aheads(switch, frame, &distances);
+        for task in self.tasks.iter().filter(|task| task.look_ahead.is_none()) {
+            let address = task.access.access().expect("a site is an access").0;
+            let prefetch = |future| task.prefetch_lines(builder, future);
+            if let Generator::Stride { bytes, bind: false } = task.prefetch.generator {
+                self.insert(switch, frame, task.access, || {
+                    let offset =
+                        builder.mul(distances[&task.prefetch.distance], builder.number(bytes as u64));
+                    prefetch(builder.offset(address, offset));
+                });
+            }
+            let Some(((kind, _), orders)) = state_of(task.prefetch.generator).zip(frame.orders) else {
+                continue;
+            };
+            let generator = Lowered::new(builder, kind);
+            let from_slot = (task.offset + abi::SLOT_BYTES).wrapping_sub(self.tasks[0].offset);
+            let load = || generator.load(builder.offset(orders.slot, builder.number(from_slot)));
+            if let Some(strips) = &frame.strips {
+                builder.before(frame.start);
+                load();
+                for &end in &strips.ends {
+                    builder.before(end);
+                    generator.store();
+                }
+                self.insert(switch, frame, task.access, || generator.step(switch.module, address, &prefetch));
+            } else {
+                self.insert(switch, frame, task.access, || {
+                    load();
+                    generator.step(switch.module, address, &prefetch);
+                    generator.store();
+                });
+            }
+        }
+    }
+
+    fn write_look_aheads(&self, switch: &Switch, frame: &Frame, distances: &HashMap<u32, Value>) {
+        let builder = switch.builder;
+        let mut tasks: Vec<_> =
+            self.tasks.iter().filter_map(|task| Some((task, task.look_ahead.as_ref()?))).collect();
+        if tasks.is_empty() {
+            return;
+        }
+        let requests: Vec<_> = tasks.iter().map(|&(_, request)| request).collect();
+        let remaining = frame.strips.as_ref().and_then(|strips| strips.remaining);
+        let strip =
+            self.outline.as_ref().zip(remaining).map(|(outline, left)| (outline.header, frame.start, left));
+        let mut emitter = Emitter::new(switch.module, builder, &requests, strip);
+        builder.before(frame.start);
+        emitter.forget(true);
+        while let Some(&(_, first)) = tasks.first() {
+            let of_loop: Vec<_> =
+                tasks.extract_if(.., |(_, request)| request.header == first.header).collect();
+            let place = emitter.place(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
+            emitter.move_on();
+            self.insert(switch, frame, place, || {
+                for (task, request) in of_loop {
+                    emitter.emit(request, distances[&task.prefetch.distance], |future| {
+                        task.prefetch_lines(builder, future)
+                    });
+                }
+            });
+        }
+        for &release in &self.releases {
+            builder.before(release);
+            emitter.forget(false);
+        }
+    }
+}
+
+impl Task<'_> {
+    fn prefetch_lines(&self, builder: &Builder, address: Value) {
+        // Garbage makes a useless prefetch, but poison would let the optimiser drop the code around it.
+        let address = builder.freeze(address);
+        for &line in &self.prefetch.lines {
+            builder.prefetch(builder.offset(address, builder.number(line as u64)), self.prefetch.write);
+        }
+    }
+}
+
+/// Writes a function's regions, and gives the functions that this added.
+pub fn write_all<'a>(
+    module: &'a Module,
+    builder: &'a Builder,
+    function: Function,
+    regions: &[Region],
+    plan: &'a Plan,
+    layout: &'a Layout,
+) -> Vec<Function> {
+    let (switch, mut twins) = (Switch { module, builder, plan, layout }, Vec::new());
+    // All are copied first, while their blocks are as they were surveyed.
+    let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function, &mut twins)).collect();
+    regions.iter().zip(&frames).for_each(|(region, frame)| region.write(&switch, frame));
+    twins
+}

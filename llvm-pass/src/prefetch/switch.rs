@@ -1,0 +1,125 @@
+//! The code that asks the governor which version of a region to run. `forerun_runtime::prefetch::abi`
+//! is the contract.
+
+use std::mem::offset_of;
+
+use forerun_profile::plan::Plan;
+use forerun_runtime::prefetch::abi::{self, Slot};
+
+use super::layout::{Layout, state_of};
+use super::region::Region;
+use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
+
+/// What a strip starts with.
+#[derive(Clone, Copy)]
+pub struct Orders {
+    pub slot: Value,
+    pub budget: Value,
+    pub version: Value,
+}
+
+pub struct Switch<'a> {
+    pub module: &'a Module,
+    pub builder: &'a Builder,
+    pub plan: &'a Plan,
+    pub layout: &'a Layout,
+}
+
+impl Switch<'_> {
+    /// Describes a region to the runtime.
+    fn describe(&self, function: Function, region: &Region) -> Value {
+        let (module, first) = (self.module, &region.tasks[0]);
+        let stateful = region.tasks.iter().filter_map(|task| {
+            let (kind, trained) = state_of(task.prefetch.generator)?;
+            Some([kind as u64, task.offset + abi::SLOT_BYTES, task.prefetch.distance.into(), trained as u64])
+        });
+        let sites: Vec<_> = stateful.flatten().map(Word::Number).collect();
+        let flag = |on: bool, flag: u64| if on { flag } else { 0 };
+        let flags = flag(self.plan.governor, abi::GOVERNED)
+            | flag(!self.plan.fixed_distance, abi::TUNABLE)
+            | flag(region.is_recursion, abi::RECURSION);
+        let name = function.value().name();
+        let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), region.place);
+        let numbers =
+            [self.layout.digest, self.layout.bytes, first.offset, flags, first.prefetch.distance.into()];
+        let rest = [
+            Word::Address(module.string(name.as_bytes())),
+            Word::Address(module.structure(&sites, true)),
+            Word::Number((sites.len() * 8 / size_of::<abi::Site>()) as u64),
+        ];
+        module.structure(&[&numbers.map(Word::Number)[..], &rest].concat(), true)
+    }
+
+    /// Fetches this thread's orders, at the end of an open block.
+    pub fn orders(&self, function: Function, region: &Region) -> Orders {
+        let builder = self.builder;
+        let pointer = self.module.thread_pointer(&format!("__forerun_state_{:016x}", self.layout.digest));
+        let pointer = builder.thread_local(pointer);
+        let (slot, budget) = (builder.variable(builder.pointer), builder.variable(builder.word));
+        let (look, ask, ready) = (builder.new_block(), builder.new_block(), builder.new_block());
+        let block = builder.load(builder.pointer, pointer);
+        builder.branch(builder.is_zero(block), Likely::Rarely, ask, look);
+
+        builder.at_end(look);
+        builder.set(slot, builder.field(block, region.tasks[0].offset as usize));
+        builder.set(budget, builder.load_word(builder.get(slot), offset_of!(Slot, budget)));
+        builder.branch(builder.is_positive(builder.get(budget)), Likely::NearlyAlways, ready, ask);
+
+        builder.at_end(ask);
+        let arguments = [pointer, self.describe(function, region)];
+        builder.set(slot, self.module.call_runtime(builder, "__forerun_govern", &arguments, true));
+        builder.set(
+            budget,
+            builder.at_least_one(builder.load_word(builder.get(slot), offset_of!(Slot, budget))),
+        );
+        builder.jump(ready);
+
+        builder.at_end(ready);
+        let slot = builder.get(slot);
+        Orders {
+            slot,
+            budget: builder.get(budget),
+            version: builder.load_word(slot, offset_of!(Slot, version)),
+        }
+    }
+
+    /// Gives a recursive function a plain twin that calls only itself, and has each call choose.
+    /// Gives the twin, the orders for the rest of the call, and the instruction where that starts.
+    pub fn recursion(&self, function: Function, region: &Region) -> (Function, Orders, Value) {
+        let (builder, twin) = (self.builder, function.duplicate());
+        for call in twin.instructions().filter(|call| call.callee() == Some(function)) {
+            call.set_operand(call.operands().len() - 1, twin.value());
+        }
+        let body = function.gather_locals();
+        let orders = builder.insert_before(body, || {
+            let orders = self.orders(function, region);
+            builder.store_word(
+                orders.slot,
+                offset_of!(Slot, budget),
+                builder.sub(orders.budget, builder.number(1)),
+            );
+            let (plain, special) = (builder.new_block(), builder.new_block());
+            builder.branch(self.runs(orders, abi::PLAIN), Likely::Unknown, plain, special);
+            builder.at_end(plain);
+            builder.delegate_to(twin);
+            builder.at_end(special);
+            orders
+        });
+        (twin, orders, body)
+    }
+
+    /// Whether the orders name this version.
+    pub fn runs(&self, orders: Orders, version: u64) -> Value {
+        self.builder.compare(Predicate::LLVMIntEQ, orders.version, self.builder.number(version))
+    }
+
+    /// A site's distance, as the governor has moved it.
+    pub fn distance(&self, orders: Option<Orders>, planned: u32) -> Value {
+        let (builder, planned) = (self.builder, self.builder.number(planned.into()));
+        let Some(orders) = orders.filter(|_| self.plan.governor && !self.plan.fixed_distance) else {
+            return planned;
+        };
+        let scaled = builder.mul(planned, builder.load_word(orders.slot, offset_of!(Slot, scale)));
+        builder.at_least_one(builder.binary(Opcode::LLVMUDiv, scaled, builder.number(abi::SCALE_ONE)))
+    }
+}

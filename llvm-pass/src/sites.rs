@@ -1,0 +1,162 @@
+//! Finds a function's sites, and describes them and its loops for the planner.
+
+use std::collections::HashMap;
+
+use forerun_profile::program::{self, Location, LookAhead, Motion};
+
+use crate::ir::{Opcode, Step, Value};
+use crate::look_ahead::{self, Reach, base_of};
+use crate::loops::{self, LoopId, Loops};
+
+/// Accesses this close to a site's bytes join it. Farther ones are sampled apart, in case they are rare.
+const NEIGHBOURING: i64 = 64;
+/// A site grows no wider than this.
+const WIDEST: i64 = 512;
+/// A look-ahead is sought in a site's own loop and in this many around it.
+const OUTER_LOOPS: usize = 2;
+/// A limit on a site's span that is larger than this says nothing.
+const TELLING_FOOTPRINT: u64 = 1 << 24;
+
+/// A site: its description, and the access that stands for it.
+pub struct Site {
+    pub first: Value,
+    pub address: Value,
+    pub description: program::Site,
+}
+
+/// The sites among `accesses`, which [`loops::accesses`] listed before the loops were simplified.
+pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
+    let numbers: HashMap<_, u32> = accesses.iter().copied().zip(0..).collect();
+    let mut sites: Vec<Site> = Vec::new();
+    let mut site_of = HashMap::new();
+    let mut by_base: HashMap<(LoopId, Value), Vec<usize>> = HashMap::new();
+    let outermost = loops.all.iter().filter(|a_loop| a_loop.parent.is_none());
+    for access in outermost.flat_map(|a_loop| a_loop.instructions()) {
+        let (Some((address, size)), Some(&number)) = (access.ordinary_access(), numbers.get(&access)) else {
+            continue;
+        };
+        let Some((block, in_loop)) = access.block().and_then(|block| Some((block, loops.of(block)?))) else {
+            continue;
+        };
+        if access.has_metadata("nosanitize") || stands_still(loops, in_loop, address) {
+            continue;
+        }
+        let neighbours = by_base.entry((in_loop, base_of(address))).or_default();
+        let joined = neighbours.iter().rev().take(16).find_map(|&index| {
+            let site = &sites[index];
+            let offset = loops
+                .analyses
+                .difference(address, site.address)
+                .filter(|it| it.unsigned_abs() <= WIDEST as u64)?;
+            let (start, end) = site.description.extent;
+            let extent = (start.min(offset), end.max(offset + size as i64));
+            let near = offset <= end + NEIGHBOURING
+                && start - NEIGHBOURING <= offset
+                && extent.1 - extent.0 <= WIDEST;
+            (near && loops.analyses.dominates(site.first.block()?, block)).then_some((index, extent))
+        });
+        let (index, extent) = joined.unwrap_or_else(|| {
+            let (file, line, column) = access.location();
+            let location = Location { file, line, column };
+            let description =
+                program::Site { in_loop: in_loop as u32, access: number, location, ..Default::default() };
+            neighbours.push(sites.len());
+            sites.push(Site { first: access, address, description });
+            (sites.len() - 1, (0, (size as i64).min(WIDEST)))
+        });
+        let description = &mut sites[index].description;
+        description.extent = extent;
+        description.writes |= !access.is(Opcode::LLVMLoad);
+        if description.location.line == 0 {
+            let (file, line, column) = access.location();
+            description.location = Location { file, line, column };
+        }
+        site_of.insert(access, index as u32);
+    }
+    let facts = look_ahead::Facts::new(loops);
+    for site in &mut sites {
+        describe_motion(site, &facts, &site_of);
+    }
+    sites
+}
+
+/// Whether an address is the same in every iteration of every loop around it.
+fn stands_still(loops: &Loops, in_loop: LoopId, address: Value) -> bool {
+    let mut root = address;
+    while root.constant_offset().is_some() {
+        root = root.operand(0);
+    }
+    let fixed = root.is_constant() || root.is(Opcode::LLVMAlloca);
+    let moves = |id: LoopId| {
+        let a_loop = &loops.all[id];
+        a_loop.is_recursion || loops.analyses.step(address, a_loop.header) != Some(Step::Constant(0))
+    };
+    fixed || !loops.outward(in_loop).any(moves)
+}
+
+fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap<Value, u32>) {
+    let loops = facts.loops;
+    let own = site.description.in_loop as LoopId;
+    let look_aheads = loops.outward(own).take(1 + OUTER_LOOPS).filter_map(|id| {
+        let inner = (loops.all[own].parent == Some(id)).then_some(own);
+        let slice = look_ahead::slice(facts, site.address, id, Reach::WithinEntry, inner)?;
+        let past_end =
+            look_ahead::slice(facts, site.address, id, Reach::PastEnd, inner).is_some_and(|it| it.is_safe());
+        let mut feeders: Vec<_> =
+            slice.loads().iter().filter_map(|load| site_of.get(load).copied()).collect();
+        feeders.sort_unstable();
+        feeders.dedup();
+        Some(LookAhead {
+            in_loop: id as u32,
+            depth: slice.depth(),
+            feeders,
+            could_fault: !slice.is_safe(),
+            past_end,
+        })
+    });
+    let description = &mut site.description;
+    description.look_aheads = look_aheads.collect();
+    let computable =
+        description.look_aheads.iter().any(|it| it.in_loop == description.in_loop && !it.could_fault);
+    let step =
+        (!loops.all[own].is_recursion).then(|| loops.analyses.step(site.address, loops.all[own].header));
+    description.motion = match step.flatten() {
+        Some(Step::Constant(bytes)) => Motion::Stride(bytes),
+        Some(Step::Invariant) => Motion::InvariantStride,
+        None if computable => Motion::Other,
+        None => Motion::Chased,
+    };
+    // A span bounds the footprint only while the base stays put.
+    let base = base_of(site.address);
+    let base = if base.is_simple_load() && !loops.all[own].is_recursion { base.operand(0) } else { base };
+    let recursive = loops.outward(own).any(|id| loops.all[id].is_recursion);
+    if base.is_constant() || (!recursive && !loops.outward(own).any(|id| loops.computes(id, base))) {
+        let span = loops
+            .analyses
+            .span(site.address)
+            .saturating_add((description.extent.1 - description.extent.0) as u64);
+        let walks_its_argument = !base.is_constant() && matches!(description.motion, Motion::Stride(_));
+        description.footprint = (span <= TELLING_FOOTPRINT && !walks_its_argument).then_some(span);
+    }
+}
+
+/// Describes the loops.
+pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
+    let describe = |(id, a_loop): (LoopId, &loops::Loop)| {
+        let own_blocks = || a_loop.blocks.iter().filter(move |&&block| loops.of(block) == Some(id));
+        let own = || own_blocks().flat_map(|block| block.instructions());
+        let whole_function = a_loop.is_recursion || a_loop.recurses;
+        program::Loop {
+            parent: a_loop.parent.map(|parent| parent as u32),
+            recursion: a_loop.is_recursion,
+            instructions: own().filter(|instruction| !instruction.is(Opcode::LLVMPHI)).count() as u32,
+            hand_prefetched: own().any(|call| call.calls("llvm.prefetch")),
+            unclonable: if whole_function {
+                !loops::can_have_twin(a_loop.header.function())
+            } else {
+                a_loop.form.is_none()
+            },
+        }
+    };
+    loops.all.iter().enumerate().map(describe).collect()
+}

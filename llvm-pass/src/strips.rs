@@ -1,0 +1,190 @@
+//! Gives a loop a plain twin, and runs both in strips so that the choice can change at any time.
+//!
+//! ```text
+//! preheader -> dispatch -> start -> the loop, for at most `budget` iterations -> exit
+//!                 ^                        |
+//!                 +------------------------+
+//! ```
+//!
+//! The original blocks become the special version, which the caller goes on to change. In a counted
+//! loop the strip's end takes the place of the loop's own test, so the twin costs nothing more for
+//! each iteration and can still be vectorised. Any other loop gets a countdown.
+
+use std::collections::HashMap;
+
+use crate::ir::{Block, Builder, Likely, Predicate, Value, Variable, clone_blocks};
+use crate::loops::{LoopId, Loops};
+
+/// What must be known of a loop before the function's blocks change.
+pub struct Outline {
+    pub header: Block,
+    /// The preheader's branch. The block itself may be split before the loop is.
+    pub way_in: Value,
+    latch: Block,
+    blocks: Vec<Block>,
+    exits: Vec<Block>,
+    backedges: Option<Value>,
+}
+
+/// The choice at the start of a strip.
+pub struct Choice {
+    /// Where the budget is kept.
+    pub counter: Value,
+    /// The most iterations to run: at least one.
+    pub budget: Value,
+    /// Whether to run the special version, and how often that is.
+    pub special: (Value, Likely),
+}
+
+/// The places in the special version that its caller needs.
+pub struct Strips {
+    /// The instruction before which each strip starts.
+    pub start: Value,
+    /// The instructions before which a strip has ended, unless an exception ended it.
+    pub ends: Vec<Value>,
+    /// In a counted loop, the back edges left when the strip starts.
+    pub remaining: Option<Variable>,
+    /// The plain twin of each instruction.
+    pub twins: HashMap<Value, Value>,
+}
+
+impl Outline {
+    pub fn new(loops: &Loops, id: LoopId) -> Option<Self> {
+        let a_loop = &loops.all[id];
+        let (header, (preheader, latch)) = (a_loop.header, a_loop.form?);
+        let backedges = a_loop.is_counted.then(|| loops.analyses.expand(header, None)).flatten();
+        Some(Self {
+            header,
+            preheader,
+            latch,
+            blocks: a_loop.blocks.clone(),
+            exits: loops.exits(id),
+            backedges,
+        })
+    }
+
+    /// Splits the loop. `choose` writes the dispatch, at the end of an open block.
+    pub fn split(&self, builder: &Builder, choose: impl FnOnce() -> Choice) -> Strips {
+        let preheader = self.way_in.block().expect("an instruction");
+        let (blocks, twins) = clone_blocks(&self.blocks);
+        let twin_of = |value: Value| twins.get(&value).copied().unwrap_or(value);
+        for phi in self.exits.iter().flat_map(|exit| exit.phis()) {
+            for (value, from) in phi.incoming().into_iter().filter(|(_, from)| blocks.contains_key(from)) {
+                phi.add_incoming(twin_of(value), blocks[&from]);
+            }
+        }
+
+        builder.before(preheader.terminator());
+        let keep = |value: Value| {
+            let variable = builder.variable(value.ty());
+            builder.set(variable, value);
+            variable
+        };
+        let carried: Vec<_> =
+            self.header.phis().iter().filter_map(|phi| phi.incoming_from(preheader)).map(keep).collect();
+        let remaining = self.backedges.map(|count| keep(builder.resize(count, builder.word, false)));
+        let dispatch = builder.new_block();
+        preheader.redirect(self.header, dispatch);
+        builder.at_end(dispatch);
+        let choice = choose();
+        let starts = [builder.new_block(), builder.new_block()];
+        builder.branch(choice.special.0, choice.special.1, starts[0], starts[1]);
+
+        let shared = Shared { builder, preheader, dispatch, carried, remaining, choice, exits: &self.exits };
+        let twin_blocks: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
+        shared.bound(starts[1], blocks[&self.header], blocks[&self.latch], &twin_blocks);
+        let (ends, latch) = shared.bound(starts[0], self.header, self.latch, &self.blocks);
+        latch.drop_loop_hints();
+        Strips { start: starts[0].terminator(), ends, remaining, twins }
+    }
+}
+
+/// What the two versions have in common.
+struct Shared<'a> {
+    builder: &'a Builder,
+    preheader: Block,
+    dispatch: Block,
+    /// The header's phis, between strips.
+    carried: Vec<Variable>,
+    remaining: Option<Variable>,
+    choice: Choice,
+    exits: &'a [Block],
+}
+
+impl Shared<'_> {
+    /// Makes one version run from `start` for one strip. Gives the strip's ends, and the branch that closes the loop.
+    fn bound(&self, start: Block, header: Block, latch: Block, blocks: &[Block]) -> (Vec<Value>, Value) {
+        let (builder, one, phis) = (self.builder, self.builder.number(1), header.phis());
+        let old_end = latch.terminator();
+        builder.at_end(start);
+        for (phi, &variable) in phis.iter().zip(&self.carried) {
+            phi.replace_incoming(self.preheader, builder.get(variable), start);
+        }
+        let remaining = self.remaining.map(|variable| (variable, builder.get(variable)));
+        let last = remaining.map(|(_, count)| builder.min(count, builder.sub(self.choice.budget, one)));
+        builder.jump(header);
+
+        let over = builder.new_block();
+        builder.at_end(over);
+        for (phi, &variable) in phis.iter().zip(&self.carried) {
+            builder.set(variable, phi.incoming_from(latch).expect("the latch leads to the header"));
+        }
+        builder.before(header.start());
+        let counter = builder.phi(builder.word);
+        if let Some(((variable, remaining), last)) = remaining.zip(last) {
+            builder.before(old_end);
+            counter.add_incoming(builder.number(0), start);
+            counter.add_incoming(builder.add(counter, one), latch);
+            let goes_on_first = latch.successors()[0] == header;
+            let predicate = if goes_on_first { Predicate::LLVMIntNE } else { Predicate::LLVMIntEQ };
+            old_end.set_condition(builder.compare(predicate, counter, last));
+            latch.redirect(self.exits[0], over);
+            self.exits[0].phis().into_iter().for_each(|phi| {
+                phi.replace_incoming(
+                    latch,
+                    phi.incoming_from(latch).expect("the latch leaves the loop"),
+                    over,
+                );
+            });
+            builder.at_end(over);
+            let done = builder.add(last, one);
+            builder.store_word(self.choice.counter, 0, builder.sub(self.choice.budget, done));
+            builder.set(variable, builder.sub(remaining, done));
+            let finished = builder.compare(Predicate::LLVMIntEQ, remaining, last);
+            return (
+                vec![builder.branch(finished, Likely::NearlyAlways, self.exits[0], self.dispatch)],
+                old_end,
+            );
+        }
+
+        let left = builder.sub(counter, one);
+        let mut ends = Vec::new();
+        for &exit in self.exits {
+            let from: Vec<_> =
+                blocks.iter().copied().filter(|block| block.successors().contains(&exit)).collect();
+            if let Some(edge) = exit.split_predecessors(&from) {
+                builder.before(edge.terminator());
+                builder.store_word(self.choice.counter, 0, left);
+                ends.push(edge.terminator());
+            }
+        }
+        let check = builder.new_block();
+        latch.redirect(header, check);
+        for phi in phis {
+            phi.replace_incoming(
+                latch,
+                phi.incoming_from(latch).expect("the latch leads to the header"),
+                check,
+            );
+        }
+        counter.add_incoming(self.choice.budget, start);
+        counter.add_incoming(left, check);
+        builder.at_end(check);
+        let new_end = builder.branch(builder.is_zero(left), Likely::Rarely, over, header);
+        old_end.pass_metadata("llvm.loop", new_end);
+        builder.at_end(over);
+        builder.store_word(self.choice.counter, 0, builder.number(0));
+        ends.push(builder.jump(self.dispatch));
+        (ends, new_end)
+    }
+}
