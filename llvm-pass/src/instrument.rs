@@ -96,10 +96,8 @@ fn shapes(loops: &Loops, sites: &[Site]) -> Vec<(LoopId, Shape)> {
         let (header, way_in) = (a_loop.header, a_loop.form.map(|(preheader, _)| preheader.terminator()));
         (
             id,
-            outline.map_or(
-                Shape::Tested { header, way_in, is_recursion: a_loop.is_recursion },
-                Shape::Twinned,
-            ),
+            outline
+                .map_or(Shape::Tested { header, way_in, is_recursion: a_loop.is_recursion }, Shape::Twinned),
         )
     };
     (0..loops.all.len()).filter(|&id| wanted[id]).map(shape).collect()

@@ -55,7 +55,7 @@ impl Outline {
         let backedges = a_loop.is_counted.then(|| loops.analyses.expand(header, None)).flatten();
         Some(Self {
             header,
-            preheader,
+            way_in: preheader.terminator(),
             latch,
             blocks: a_loop.blocks.clone(),
             exits: loops.exits(id),

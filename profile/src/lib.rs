@@ -6,6 +6,8 @@ pub mod callees;
 #[cfg(feature = "analysis")]
 pub mod live;
 pub mod plan;
+#[cfg(feature = "analysis")]
+pub mod planner;
 pub mod program;
 #[cfg(feature = "analysis")]
 pub mod raw;

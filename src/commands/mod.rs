@@ -8,6 +8,7 @@ mod extras;
 mod flags;
 mod model;
 mod optimize;
+mod plan;
 mod record;
 
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    Plan(plan::Args),
     Optimize(optimize::Args),
     Record(record::Args),
     Callgraph(callgraph::Args),
@@ -46,6 +48,7 @@ impl Cli {
     /// Runs the verb. An error is bad input.
     pub fn run(self) -> Result<ExitCode> {
         match self.verb {
+            Verb::Plan(args) => plan::run(args)?,
             Verb::Optimize(args) => optimize::run(args)?,
             Verb::Record(args) => return record::run(args),
             Verb::Callgraph(args) => callgraph::run(args)?,

@@ -195,7 +195,7 @@ impl Module {
         builder.leave(
             builder.call(Function(self.declare(name, &[argument], false).as_value_ref()), &[argument]),
         );
-        // The sanitizers start at priorities 0 and 1, and programs may use 101 and up.
-        llvm!(forerun_add_constructor(self.raw(), handle, 2));
+        // Programs may use the priorities from 101 up.
+        llvm!(forerun_add_constructor(self.raw(), handle, 1));
     }
 }

@@ -63,7 +63,16 @@ impl Request {
             let fixed = shared && base != base.ty().zero() && !loops.computes(region, base);
             ranges.push((load, accesses, fixed));
         }
-        Some(Self { slice, header, way_in: preheader.terminator(), backedges, steps, ranges, follows, inner_trips })
+        Some(Self {
+            slice,
+            header,
+            way_in: preheader.terminator(),
+            backedges,
+            steps,
+            ranges,
+            follows,
+            inner_trips,
+        })
     }
 
     /// The program's accesses that the look-ahead watches.

@@ -1,0 +1,67 @@
+//! How far ahead each site runs: far enough for a miss to be over when its access comes.
+
+use std::collections::BTreeMap;
+
+use super::heat::Heat;
+use super::lines::{Choices, Leaders};
+use crate::plan::{Generator, MAX_DISTANCE};
+
+/// What a miss will cost on a large input, if training saw less.
+const MEMORY_CYCLES: f64 = 300.0;
+/// Misses that queue behind each other and behind page walks take about this many times as long.
+const QUEUEING: f64 = 2.0;
+/// Nearer is never enough; farther only overruns the ends of loops, since a core has few miss buffers.
+const BOUNDS: (u32, u32) = (4, 64);
+/// The most for the last level of a chain, whose first level runs several times as far ahead.
+const CHAINED: u32 = 16;
+const DEEPEST: u32 = 4;
+
+/// The distance of every site that has a generator of its own.
+pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32>) -> BTreeMap<usize, u32> {
+    let own = || choices.iter().filter(|(site, choice)| choice.is_ok() && !leaders.contains_key(site));
+    let loop_of = |site: usize| match choices.get(&site)? {
+        Ok(Generator::LookAhead { outer, .. }) => heat.outward(site).nth(*outer as usize),
+        _ => None,
+    };
+    // A site that feeds another must have arrived by the time that the other's look-ahead loads from it.
+    let mut levels: BTreeMap<_, u32> = own().map(|(&site, _)| (site, 1)).collect();
+    for (&site, choice) in (1..DEEPEST).flat_map(|_| own()) {
+        for feeder in heat.feeders(site, choice) {
+            let feeder = leaders.get(&feeder).map_or(feeder, |&(leader, _)| leader);
+            let above = (levels[&site] + 1).min(DEEPEST);
+            if feeder != site && loop_of(feeder).is_none_or(|id| Some(id) == loop_of(site)) {
+                levels.entry(feeder).and_modify(|level| *level = above.max(*level));
+            }
+        }
+    }
+    let distance = |site: usize| {
+        let id = loop_of(site).unwrap_or(heat.site(site).in_loop as usize);
+        let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));
+        let across = matches!(choices[&site], Ok(Generator::LookAhead { across_entries: true, .. }));
+        let within = loop_of(site).is_some() && !across;
+        let most = if chained {
+            CHAINED
+        } else if across {
+            2 * CHAINED
+        } else {
+            BOUNDS.1
+        };
+        let most = if within { most.min((heat.loops[id].trips / 4.0) as u32) } else { most };
+        measured(heat, site, id).min(1 << most.max(BOUNDS.0).ilog2())
+    };
+    levels
+        .iter()
+        .map(|(&site, level)| (site, (forced.unwrap_or_else(|| distance(site)) * level).min(MAX_DISTANCE)))
+        .collect()
+}
+
+/// The latency over the time of an iteration that no longer stalls, as a power of two, so that plans
+/// do not change with every training run.
+fn measured(heat: &Heat, site: usize, id: usize) -> u32 {
+    let a_loop = &heat.loops[id];
+    let pace = heat.samples.loops[id].pace.percentile(25).unwrap_or(0) as f64;
+    // The pace also holds what ran between entries, and calls, which the instructions do not show.
+    let iteration = (pace - a_loop.stalls).clamp(a_loop.work, 4.0 * a_loop.work).max(1.0);
+    let latency = (heat.samples.sites[site].latency.percentile(75).unwrap_or(0) as f64).max(MEMORY_CYCLES);
+    (((QUEUEING * latency / iteration) as u32).clamp(BOUNDS.0, BOUNDS.1)).next_power_of_two()
+}
