@@ -56,8 +56,7 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
             (near && loops.analyses.dominates(site.first.block()?, block)).then_some((index, extent))
         });
         let (index, extent) = joined.unwrap_or_else(|| {
-            let (file, line, column) = access.location();
-            let location = Location { file, line, column };
+            let location = locate(access);
             let description =
                 program::Site { in_loop: in_loop as u32, access: number, location, ..Default::default() };
             neighbours.push(sites.len());
@@ -67,10 +66,7 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
         let description = &mut sites[index].description;
         description.extent = extent;
         description.writes |= !access.is(Opcode::LLVMLoad);
-        if description.location.line == 0 {
-            let (file, line, column) = access.location();
-            description.location = Location { file, line, column };
-        }
+
         site_of.insert(access, index as u32);
     }
     let facts = look_ahead::Facts::new(loops);
@@ -80,12 +76,20 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
     sites
 }
 
+/// Where an access stands. One that LLVM merged from several has no line, and takes that of a neighbour.
+pub fn locate(access: Value) -> Location {
+    let address = access.access().map(|(address, _)| address);
+    let following = std::iter::successors(access.next(), |instruction| instruction.next());
+    let places = [access].into_iter().chain(address).chain(following).map(Value::location);
+    places
+        .map(|(file, line, column)| Location { file, line, column })
+        .find(|place| place.line > 0)
+        .unwrap_or_default()
+}
+
 /// Whether an address is the same in every iteration of every loop around it.
 fn stands_still(loops: &Loops, in_loop: LoopId, address: Value) -> bool {
-    let mut root = address;
-    while root.constant_offset().is_some() {
-        root = root.operand(0);
-    }
+    let (root, _) = address.without_constant_offsets();
     let fixed = root.is_constant() || root.is(Opcode::LLVMAlloca);
     let moves = |id: LoopId| {
         let a_loop = &loops.all[id];

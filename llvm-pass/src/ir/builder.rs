@@ -253,11 +253,8 @@ impl Builder {
     pub fn prefetch(&self, pointer: Value, write: bool) {
         let small = Type(llvm!(LLVMInt32TypeInContext(self.context)));
         let (keep_in_every_cache, data) = (small.constant(3), small.constant(1));
-        self.intrinsic(
-            "llvm.prefetch",
-            self.pointer,
-            &[pointer, small.constant(write.into()), keep_in_every_cache, data],
-        );
+        let arguments = [pointer, small.constant(write.into()), keep_in_every_cache, data];
+        self.unsanitized(self.intrinsic("llvm.prefetch", self.pointer, &arguments).0);
     }
 
     /// The address of this thread's copy of a thread-local variable.

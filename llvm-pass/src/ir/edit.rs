@@ -102,6 +102,15 @@ impl Value {
         (scalar && llvm!(forerun_constant_offset(self, &mut offset))).then_some(offset)
     }
 
+    /// The pointer that this one is a constant number of bytes from, and that number.
+    pub fn without_constant_offsets(self) -> (Self, i64) {
+        let (mut root, mut sum) = (self, 0_i64);
+        while let Some(offset) = root.constant_offset() {
+            (root, sum) = (root.operand(0), sum.wrapping_add(offset));
+        }
+        (root, sum)
+    }
+
     /// Moves one kind of metadata from an instruction to another.
     pub fn pass_metadata(self, name: &str, heir: Self) {
         if self.has_metadata(name) && heir.opcode().is_some() {

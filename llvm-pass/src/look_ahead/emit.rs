@@ -19,16 +19,16 @@ pub struct Request {
     backedges: Option<Value>,
     /// The steps that are computed in the preheader, by phi.
     steps: HashMap<Value, Value>,
-    /// The loads that need a range, the accesses that give it, and whether their base is fixed.
-    ranges: Vec<(Value, Vec<Value>, bool)>,
+    /// The loads that need a range, and the accesses that give it.
+    ranges: Vec<(Value, Vec<Value>)>,
     /// A load of every iteration that the look-ahead should follow, so that its page is known.
     follows: Option<Value>,
     inner_trips: u32,
 }
 
 impl Request {
-    /// Prepares a safe slice of loop `id`, which lies in loop `region`.
-    pub fn new(loops: &Loops, slice: Slice, id: LoopId, region: LoopId, inner_trips: u32) -> Option<Self> {
+    /// Prepares a slice of loop `id`, if it is safe.
+    pub fn new(loops: &Loops, slice: Slice, id: LoopId, inner_trips: u32) -> Option<Self> {
         let (header, (preheader, latch)) =
             (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
         let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
@@ -57,11 +57,7 @@ impl Request {
                 _ => continue,
             };
             accesses.push(load);
-            let base = base_of(load.operand(0));
-            let shared =
-                accesses.iter().all(|access| access.access().is_some_and(|(at, _)| base_of(at) == base));
-            let fixed = shared && base != base.ty().zero() && !loops.computes(region, base);
-            ranges.push((load, accesses, fixed));
+            ranges.push((load, accesses));
         }
         Some(Self {
             slice,
@@ -80,7 +76,7 @@ impl Request {
         let watches =
             |node: &&Rc<Node>| matches!(node.how, How::Remembered(_) | How::Loaded(_, Proof::SamePage));
         let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
-        loads.chain(self.ranges.iter().flat_map(|(_, accesses, _)| accesses.iter().copied()))
+        loads.chain(self.ranges.iter().flat_map(|(_, accesses)| accesses.iter().copied()))
     }
 }
 
@@ -139,8 +135,8 @@ impl<'a> Emitter<'a> {
         let mut witnesses = Witnesses::new(builder, module.zeros(safety::WIDEST_LOAD));
         let (mut remembered, mut countdowns) = (Vec::<(Value, Variable)>::new(), HashMap::new());
         for request in requests {
-            for (load, accesses, fixed) in &request.ranges {
-                witnesses.watch_range(*load, accesses, *fixed, &after);
+            for (load, accesses) in &request.ranges {
+                witnesses.watch_range(*load, accesses, &after);
             }
             for node in request.slice.nodes() {
                 let load = node.source;

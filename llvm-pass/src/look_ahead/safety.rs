@@ -15,7 +15,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::ir::{Block, Builder, Function, Opcode, Predicate, Value, Variable};
+use crate::ir::{Block, Builder, Function, Likely, Opcode, Predicate, Value, Variable};
 use crate::loops::{LoopId, Loops};
 
 /// No supported system has smaller pages.
@@ -35,7 +35,7 @@ pub enum Proof<C> {
     /// Protection is by page, and the same load has read from this page with no release since.
     SamePage,
     /// An object is contiguous, and accesses from one base pointer belong to one object. So all
-    /// between the lowest and the highest such access is readable until a release.
+    /// from the page of the lowest such access to that of the highest is readable until a release.
     Between,
     /// There is no argument, and the look-ahead must not be emitted.
     Missing,
@@ -209,78 +209,94 @@ pub fn repeat(builder: &Builder, instruction: Value, mut operands: Vec<Value>) -
     builder.repeat(instruction, &operands)
 }
 
-/// The lowest and the highest address accessed from one base. Empty when `low` is above `high`.
+/// Whole pages, from the lowest to the highest that was accessed from one base.
 #[derive(Clone, Copy)]
 struct Range {
     low: Variable,
-    high: Variable,
+    /// How many addresses from `low` on an access may start at. Zero while nothing is known.
+    room: Variable,
 }
 
 /// What the program has really accessed, kept up to date in one region.
 pub struct Witnesses<'a> {
     builder: &'a Builder,
-    /// Zeros, to read in place of an address without proof.
+    /// The address of some zeros, to read in place of an address without proof.
     dummy: Value,
-    pages: HashMap<Value, Variable>,
+    /// The address that each load read last, or the dummy.
+    latest: HashMap<Value, Variable>,
     ranges: HashMap<Value, Range>,
     /// Each variable, and its value when nothing is known.
     blanks: Vec<(Variable, Value)>,
 }
 
+fn size_of_access(access: Value) -> u64 {
+    access.ordinary_access().map_or(WIDEST_LOAD, |(_, size)| size)
+}
+
 impl<'a> Witnesses<'a> {
     pub fn new(builder: &'a Builder, dummy: Value) -> Self {
-        Self { builder, dummy, pages: HashMap::new(), ranges: HashMap::new(), blanks: Vec::new() }
+        let dummy = builder.to_word(dummy);
+        Self { builder, dummy, latest: HashMap::new(), ranges: HashMap::new(), blanks: Vec::new() }
     }
 
-    fn variable(&mut self, blank: u64) -> Variable {
+    fn variable(&mut self, blank: Value) -> Variable {
         let variable = self.builder.variable(self.builder.word);
-        self.blanks.push((variable, self.builder.number(blank)));
+        self.blanks.push((variable, blank));
         variable
     }
 
-    /// Notes the page of each address that `load` reads. `after` maps an access to the place just behind it.
+    /// Notes each address that `load` reads. `after` maps an access to the place just behind it.
     pub fn watch_page(&mut self, load: Value, after: &HashMap<Value, Value>) {
-        if self.pages.contains_key(&load) {
+        if self.latest.contains_key(&load) {
             return;
         }
-        // The variable holds the page's last byte, so that zero matches no page.
-        let (builder, page) = (self.builder, self.variable(0));
+        let (builder, latest) = (self.builder, self.variable(self.dummy));
         builder.before(after[&load]);
-        builder.set(page, builder.or(builder.to_word(load.operand(0)), builder.number(PAGE - 1)));
-        self.pages.insert(load, page);
+        builder.set(latest, builder.to_word(load.operand(0)));
+        self.latest.insert(load, latest);
     }
 
-    /// Notes the range of `accesses`, which have the size of `load`. It starts anew when their base
-    /// changes, unless `base_is_fixed` throughout the region.
-    pub fn watch_range(
-        &mut self,
-        load: Value,
-        accesses: &[Value],
-        base_is_fixed: bool,
-        after: &HashMap<Value, Value>,
-    ) {
+    /// Notes the range of `accesses`, which have the size of `load`. An access outside it widens it if
+    /// it has the base of those before, and starts it anew if not.
+    pub fn watch_range(&mut self, load: Value, accesses: &[Value], after: &HashMap<Value, Value>) {
         if self.ranges.contains_key(&load) {
             return;
         }
-        let (builder, range) = (self.builder, Range { low: self.variable(u64::MAX), high: self.variable(0) });
-        let last_base = (!base_is_fixed).then(|| self.variable(0));
+        let (builder, zero) = (self.builder, self.builder.number(0));
+        let (range, last_base) =
+            (Range { low: self.variable(zero), room: self.variable(zero) }, self.variable(zero));
+        let rest = builder.number(size_of_access(load) - 1);
         for (access, address) in accesses.iter().filter_map(|&access| Some((access, access.access()?.0))) {
-            builder.before(after[&access]);
-            let word = builder.to_word(address);
-            let mut bounds =
-                [builder.min(builder.get(range.low), word), builder.max(builder.get(range.high), word)];
-            if let Some(last_base) = last_base {
-                let base = builder.to_word(base_of(address));
-                let same = builder.compare(Predicate::LLVMIntEQ, builder.get(last_base), base);
-                // Addresses counted from null are absolute, and may lie in any number of objects.
-                let same = builder.and(same, builder.not(builder.is_zero(base)));
-                bounds = bounds.map(|bound| builder.select(same, bound, word));
-                builder.set(last_base, base);
-            }
-            builder.set(range.low, bounds[0]);
-            builder.set(range.high, bounds[1]);
+            builder.insert_before(after[&access], || {
+                let word = builder.to_word(address);
+                builder.when(builder.not(self.covers(range, word)), Likely::Rarely, || {
+                    let low = builder.and(word, builder.number(!(PAGE - 1)));
+                    let last_byte = builder.or(builder.add(word, rest), builder.number(PAGE - 1));
+                    let end = builder.add(builder.sub(last_byte, rest), builder.number(1));
+                    // Addresses counted from null are absolute, and may lie in any number of objects.
+                    // A blank range has that base, so it is never widened either.
+                    let base = builder.to_word(base_of(address));
+                    let same = builder.compare(Predicate::LLVMIntEQ, builder.get(last_base), base);
+                    let same = builder.and(same, builder.not(builder.is_zero(base)));
+                    let old_end = builder.add(builder.get(range.low), builder.get(range.room));
+                    let low = builder.select(same, builder.min(builder.get(range.low), low), low);
+                    let end = builder.select(same, builder.max(old_end, end), end);
+                    builder.set(last_base, base);
+                    builder.set(range.low, low);
+                    builder.set(range.room, builder.sub(end, low));
+                });
+            });
         }
         self.ranges.insert(load, range);
+    }
+
+    fn covers(&self, range: Range, address: Value) -> Value {
+        let builder = self.builder;
+        builder.compare(
+            Predicate::LLVMIntULT,
+            builder.sub(address, builder.get(range.low)),
+            builder.get(range.room),
+        )
     }
 
     /// Forgets everything, at the builder's position: where a strip starts, and before any release.
@@ -288,32 +304,26 @@ impl<'a> Witnesses<'a> {
         self.blanks.iter().for_each(|&(variable, blank)| self.builder.set(variable, blank));
     }
 
-    /// Repeats `load` at another address if its proof holds there, and reads the dummy if not.
+    /// Repeats `load` at another address if its proof holds there, and at a harmless one if not.
     /// For [`Proof::Reached`], `reached` is whether all its conditions hold.
     pub fn load(&self, load: Value, address: Value, reached: Option<Value>) -> Value {
         let builder = self.builder;
         // Frozen first, so that the address tested is the address read.
         let address = builder.freeze(builder.to_word(address));
-        let size = load.ordinary_access().map_or(WIDEST_LOAD, |(_, size)| size);
-        let at_most = |left, right| builder.compare(Predicate::LLVMIntULE, left, right);
-        let on_page = || {
-            let page = builder.get(*self.pages.get(&load)?);
-            let same = |byte| {
-                builder.compare(Predicate::LLVMIntEQ, builder.or(byte, builder.number(PAGE - 1)), page)
-            };
-            Some(builder.and(same(address), same(builder.add(address, builder.number(size - 1)))))
+        let safe = if let Some(reached) = reached {
+            builder.select(builder.freeze(reached), address, self.dummy)
+        } else if let Some(&range) = self.ranges.get(&load) {
+            builder.select(self.covers(range, address), address, self.dummy)
+        } else if let Some(&latest) = self.latest.get(&load) {
+            // An aligned load cannot straddle two pages. Aligning can only spoil a guess.
+            let aligned =
+                builder.and(address, builder.number(size_of_access(load).next_power_of_two().wrapping_neg()));
+            let apart = builder.binary(Opcode::LLVMXor, aligned, builder.get(latest));
+            let same_page = builder.compare(Predicate::LLVMIntULT, apart, builder.number(PAGE));
+            builder.select(same_page, aligned, builder.get(latest))
+        } else {
+            self.dummy
         };
-        let in_range = || {
-            let range = self.ranges.get(&load)?;
-            Some(
-                builder
-                    .and(at_most(builder.get(range.low), address), at_most(address, builder.get(range.high))),
-            )
-        };
-        let witnessed =
-            || on_page().into_iter().chain(in_range()).reduce(|left, right| builder.or(left, right));
-        let proved =
-            reached.map(|reached| builder.freeze(reached)).or_else(witnessed).unwrap_or(builder.truth(false));
-        builder.opaque_load(load.ty(), builder.select(proved, address, builder.to_word(self.dummy)))
+        builder.opaque_load(load.ty(), safe)
     }
 }

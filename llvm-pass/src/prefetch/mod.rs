@@ -90,7 +90,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
                 .filter(|id| governed.contains(&Ok(*id)))
                 .last()
                 .unwrap_or(own_choice);
-            Ok((id, Task { access, prefetch, offset, look_ahead: look_ahead(&facts, access, prefetch, id)? }))
+            Ok((id, Task { access, prefetch, offset, look_ahead: look_ahead(&facts, access, prefetch)? }))
         });
         match task {
             Ok((id, task)) => {
@@ -110,7 +110,26 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
     let builder = Builder::new(function);
     let twins = region::write_all(unit.module, &builder, function, &regions, plan, layout);
     builder.finish(unit.manager);
+    drop_repeated_prefetches(function);
     twins.into_iter().chain([function]).collect()
+}
+
+/// Sites of different loops often turn out to compute one address, which only shows once common code is merged.
+fn drop_repeated_prefetches(function: Function) {
+    /// Objects are aligned to this, so offsets within one such granule share a line.
+    const GRANULE: i64 = 16;
+    for block in function.blocks() {
+        let mut fetched = HashSet::new();
+        let ours = block
+            .instructions()
+            .filter(|call| call.calls("llvm.prefetch") && call.has_metadata("nosanitize"));
+        for call in ours.collect::<Vec<_>>() {
+            let (root, offset) = call.operand(0).without_constant_offsets();
+            if !fetched.insert((root, offset.div_euclid(GRANULE))) {
+                call.erase();
+            }
+        }
+    }
 }
 
 /// The loop that a site wants switched. It is the whole function if that loop recurses.
@@ -129,12 +148,7 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
 }
 
 /// The look-ahead that a site asks for, if any, once it is proved safe.
-fn look_ahead(
-    facts: &Facts,
-    access: Value,
-    prefetch: &plan::Prefetch,
-    region: LoopId,
-) -> Result<Option<Request>, Reason> {
+fn look_ahead(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Option<Request>, Reason> {
     let Generator::LookAhead { outer, across_entries, inner_trips } = prefetch.generator else {
         return Ok(None);
     };
@@ -147,5 +161,5 @@ fn look_ahead(
         Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
-    Request::new(loops, slice, id, region, inner_trips).map(Some).ok_or(Reason::CouldFault)
+    Request::new(loops, slice, id, inner_trips).map(Some).ok_or(Reason::CouldFault)
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::mem::offset_of;
 
 use forerun_profile::plan::{Generator, Plan, Prefetch};
+use forerun_profile::program::Location;
 use forerun_runtime::prefetch::abi::{self, Slot};
 
 use super::layout::{Layout, state_of};
@@ -13,6 +14,7 @@ use crate::identity::file_name;
 use crate::ir::{Builder, Function, Likely, Module, Value};
 use crate::look_ahead::{Emitter, Request};
 use crate::loops::{LoopId, Loops};
+use crate::sites::locate;
 use crate::strips::{Choice, Outline, Strips};
 
 /// One site's prefetch.
@@ -49,12 +51,8 @@ struct Frame {
 
 impl<'a> Region<'a> {
     pub fn new(id: LoopId, task: Task<'a>) -> Self {
-        let (file, line, _) = task.access.location();
-        let place = if line == 0 {
-            format!("state at {}", task.offset)
-        } else {
-            format!("{}:{line}", file_name(&file))
-        };
+        let Location { file, line, .. } = locate(task.access);
+        let place = if line == 0 { "no line numbers".into() } else { format!("{}:{line}", file_name(&file)) };
         let (releases, touched_latches) = Default::default();
         Self { id, tasks: vec![task], place, is_recursion: false, outline: None, releases, touched_latches }
     }
@@ -191,8 +189,6 @@ impl<'a> Region<'a> {
 
 impl Task<'_> {
     fn prefetch_lines(&self, builder: &Builder, address: Value) {
-        // Garbage makes a useless prefetch, but poison would let the optimiser drop the code around it.
-        let address = builder.freeze(address);
         for &line in &self.prefetch.lines {
             builder.prefetch(builder.offset(address, builder.number(line as u64)), self.prefetch.write);
         }

@@ -1,6 +1,7 @@
 //! Decides, for one site, which generator it gets or why it gets none.
 
 use super::heat::Heat;
+use super::lines::Choices;
 use super::pattern;
 use super::walks::{self, LINE};
 use crate::plan::{Generator, MAX_INNER_TRIPS, Reason};
@@ -31,6 +32,10 @@ const REPEATING: f64 = 0.35;
 const GOVERNABLE_TRIPS: f64 = 64.0;
 /// The same for a pointer chase, whose iterations are slower.
 const GOVERNABLE_CHASE_TRIPS: f64 = 16.0;
+/// A loop this long is better timed by itself than from a loop around it.
+const SELF_GOVERNING_TRIPS: f64 = 256.0;
+/// In an iteration of more cycles, one miss is not worth a prefetch.
+const LONG_ITERATION: f64 = 20_000.0;
 /// A larger loop is not copied for the sake of a short one inside it.
 const LARGEST_REGION: f64 = 1500.0;
 
@@ -39,6 +44,9 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     let loops = &heat.samples.function.loops;
     if heat.outward(site).take(2).any(|id| loops[id].hand_prefetched) {
         return Err(Reason::HandPrefetched);
+    }
+    if heat.loop_of(site).work > LONG_ITERATION {
+        return Err(Reason::Crowded);
     }
     if sampled.frequency < RARE
         && sampled.frequency * sampled.penalty < 0.2 * heat.loop_of(site).stalls.max(1.0)
@@ -150,6 +158,42 @@ fn repeats(heat: &Heat, site: usize) -> bool {
     let marked = &heat.samples.sites[site].repeats;
     let far_apart = marked.marks >= 8 && marked.in_order as f64 >= REPEATING * marked.marks as f64;
     far_apart || walks::repeating(&heat.sites[site].walks) >= REPEATING
+}
+
+/// Drops the prefetches of outer loops that would get in the way of an inner loop's.
+///
+/// Switched loops do not nest, and timing a long inner loop from outside is slow and noisy, so the outer
+/// loop must stall more to be chosen. And where the inner loop looks across its entries, it also passes
+/// over the outer loop's elements of the same arrays.
+pub fn yield_to_inner_loops(heat: &Heat, choices: &mut Choices) {
+    let chosen: Vec<_> = choices.iter().filter_map(|(&site, choice)| Some((site, (*choice).ok()?))).collect();
+    let regions: Vec<_> =
+        chosen.iter().map(|&(site, generator)| governed_loop(heat, site, generator).1).collect();
+    let stall = |region: usize| -> f64 {
+        chosen
+            .iter()
+            .zip(&regions)
+            .filter(|(_, its)| **its == region)
+            .map(|((site, _), _)| heat.stall(*site))
+            .sum()
+    };
+    for (&(site, _), &region) in chosen.iter().zip(&regions) {
+        let own = heat.site(site).in_loop as usize;
+        let in_the_way = chosen.iter().zip(&regions).any(|(&(other, generator), &its_region)| {
+            let inside =
+                |id: usize| heat.outward(other).skip_while(|&it| it != its_region).skip(1).any(|it| it == id);
+            let outweighed = inside(region)
+                && heat.loops[its_region].trips >= SELF_GOVERNING_TRIPS
+                && stall(its_region) * 4.0 > stall(region);
+            let passed_over = matches!(generator, Generator::LookAhead { across_entries: true, .. })
+                && heat.outward(other).nth(1) == Some(own)
+                && walks::advancing(&heat.sites[site].walks) >= 0.95;
+            outweighed || passed_over
+        });
+        if in_the_way {
+            choices.insert(site, Err(Reason::Crowded));
+        }
+    }
 }
 
 /// The loop that the governor switches for a site: how many loops out it is, and which.

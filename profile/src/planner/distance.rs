@@ -11,7 +11,7 @@ const MEMORY_CYCLES: f64 = 300.0;
 /// Misses that queue behind each other and behind page walks take about this many times as long.
 const QUEUEING: f64 = 2.0;
 /// Nearer is never enough; farther only overruns the ends of loops, since a core has few miss buffers.
-const BOUNDS: (u32, u32) = (4, 64);
+const BOUNDS: (u32, u32) = (4, 32);
 /// The most for the last level of a chain, whose first level runs several times as far ahead.
 const CHAINED: u32 = 16;
 const DEEPEST: u32 = 4;
@@ -39,13 +39,7 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
         let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));
         let across = matches!(choices[&site], Ok(Generator::LookAhead { across_entries: true, .. }));
         let within = loop_of(site).is_some() && !across;
-        let most = if chained {
-            CHAINED
-        } else if across {
-            2 * CHAINED
-        } else {
-            BOUNDS.1
-        };
+        let most = if chained { CHAINED } else { BOUNDS.1 };
         let most = if within { most.min((heat.loops[id].trips / 4.0) as u32) } else { most };
         measured(heat, site, id).min(1 << most.max(BOUNDS.0).ilog2())
     };

@@ -43,9 +43,9 @@ pub struct SiteHeat {
 }
 
 fn mean(histogram: &Histogram, of: impl Fn(u64) -> u64) -> f64 {
-    let sum: f64 =
-        histogram.buckets().map(|(cycles, count)| of(cycles.min(SLOWEST_LOAD)) as f64 * count as f64).sum();
-    sum / histogram.total().max(1) as f64
+    let sound = || histogram.buckets().filter(|&(cycles, _)| cycles <= SLOWEST_LOAD);
+    let sum: f64 = sound().map(|(cycles, count)| of(cycles) as f64 * count as f64).sum();
+    sum / sound().map(|(_, count)| count as f64).sum::<f64>().max(1.0)
 }
 
 impl<'a> Heat<'a> {

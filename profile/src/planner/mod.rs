@@ -98,6 +98,7 @@ fn decide(heat: &Heat, hot_cycles: f64, options: Options) -> Vec<Verdict> {
             open.extend(heat.feeders(site, unknown.insert(choice::choose(heat, site))));
         }
     }
+    choice::yield_to_inner_loops(heat, &mut choices);
     let leaders = lines::leaders(heat, &choices);
     let distances = distance::all(heat, &choices, &leaders, options.distance);
     let mut by_stall: Vec<_> = choices.iter().map(|(&site, choice)| (site, choice)).collect();

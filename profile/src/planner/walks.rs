@@ -71,6 +71,11 @@ pub fn leaping_at_entries(walks: &[Walk]) -> Option<f64> {
     (entries().count() >= 4).then(|| share(entries()))
 }
 
+/// The share of the steps that go forward by less than a page.
+pub fn advancing(walks: &[Walk]) -> f64 {
+    share(walks.iter().flat_map(Walk::strides).map(|stride| (0..4096).contains(&stride)))
+}
+
 /// The most bytes that one run's addresses spanned.
 pub fn span(walks: &[Walk]) -> u64 {
     let mut bounds = HashMap::<u64, (u64, u64)>::new();

@@ -231,12 +231,13 @@ impl Governor {
         if let Arm::Prefetch(shift) = winner.arm {
             self.shift = shift;
         }
-        let blind = self.blind();
+        let (blind, first_rival) = (self.blind(), self.tuning.streak == 0);
         let longest = if blind { LONGEST_BLIND_PAUSE } else { LONGEST_PAUSE };
         let (schedule, first, payback) = if versus {
             (&mut self.versus, FIRST_PAUSE, PAYBACK)
         } else {
-            (&mut self.tuning, FIRST_TUNING_PAUSE, if upset { 0 } else { PAYBACK })
+            // Both neighbours of a new distance are tried before any long pause.
+            (&mut self.tuning, FIRST_TUNING_PAUSE, if upset || first_rival { 0 } else { PAYBACK })
         };
         schedule.streak = if upset { 0 } else { schedule.streak.wrapping_add(1) };
         let pause = (first << schedule.streak.min(12)).min(longest);
