@@ -60,16 +60,16 @@ impl LiveGenerator {
         self.routine.array(name, Contents::State(words))
     }
 
-    /// `live + offset`.
+    /// `live + offset`. Now and then the runtime asks for some addresses, to check the offset against.
     fn stride(&mut self) -> Vec<Stmt> {
-        let count = self.field("count", offset_of!(Stride, count));
+        let wanted = self.field("wanted", offset_of!(Stride, wanted));
         let offset = self.field("offset", offset_of!(Stride, offset));
-        let recent = self.array("recent", Stride::RECENT, Place::State(offset_of!(Stride, recent)));
-        vec![
-            Stmt::Yield(self.live + offset),
-            Stmt::SetElement(recent, count & (Stride::RECENT as u64 - 1), self.live.into()),
-            Stmt::Set(count, count + 1),
-        ]
+        let samples = self.array("samples", Stride::SAMPLES, Place::State(offset_of!(Stride, samples)));
+        let sample = vec![
+            Stmt::Set(wanted, (wanted - 1) & (Stride::SAMPLES as u64 - 1)),
+            Stmt::SetElement(samples, wanted & (Stride::SAMPLES as u64 - 1), self.live.into()),
+        ];
+        vec![Stmt::Yield(self.live + offset), Stmt::If(wanted.into(), sample, Vec::new())]
     }
 
     /// `slope[j] * intervals + latest[j]`, for the position `j` that the target has in the period.

@@ -6,31 +6,25 @@ use forerun_runtime::prefetch::abi::Kind;
 
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
-/// One site's generator. What its step changes lives in registers between [`Self::load`] and [`Self::store`].
+/// One site's generator. What every step changes lives in registers between [`Self::load`] and [`Self::store`].
 pub struct Lowered<'a> {
     builder: &'a Builder,
     kind: Kind,
     generator: LiveGenerator,
     /// The address of the runtime's state.
     state: Variable,
-    /// The fields that the step changes, with their offsets.
+    /// The fields that every step changes, with their offsets.
     changing: Vec<(Var, usize, Variable)>,
     live: Variable,
-}
-
-fn sets(statements: &[Stmt], wanted: Var) -> bool {
-    statements.iter().any(|statement| match statement {
-        Stmt::Set(variable, _) => *variable == wanted,
-        Stmt::If(_, yes, no) => sets(yes, wanted) || sets(no, wanted),
-        Stmt::While(_, body) => sets(body, wanted),
-        Stmt::SetElement(..) | Stmt::Yield(_) => false,
-    })
 }
 
 impl<'a> Lowered<'a> {
     pub fn new(builder: &'a Builder, kind: Kind) -> Self {
         let generator = LiveGenerator::new(kind);
-        let changing = generator.fields.iter().filter(|(field, _)| sets(&generator.routine.step, *field));
+        let always_set = |field: Var| {
+            generator.routine.step.iter().any(|it| matches!(it, Stmt::Set(set, _) if *set == field))
+        };
+        let changing = generator.fields.iter().filter(|(field, _)| always_set(*field));
         let changing =
             changing.map(|&(field, offset)| (field, offset, builder.variable(builder.word))).collect();
         let (state, live) = (builder.variable(builder.pointer), builder.variable(builder.word));
@@ -72,9 +66,14 @@ impl<'a> Lowered<'a> {
         let builder = self.builder;
         for statement in statements {
             match statement {
-                Stmt::Set(field, value) => {
-                    builder.set(self.register(*field).expect("what is set has a register"), self.word(value));
-                }
+                Stmt::Set(field, value) => match self.register(*field) {
+                    Some(variable) => builder.set(variable, self.word(value)),
+                    None => drop(builder.store_word(
+                        builder.get(self.state),
+                        self.offset(*field),
+                        self.word(value),
+                    )),
+                },
                 Stmt::SetElement(array, index, value) => {
                     builder.store_word(self.element(*array, index), 0, self.word(value));
                 }
@@ -107,6 +106,11 @@ impl<'a> Lowered<'a> {
         changing.or((wanted == self.generator.live).then_some(self.live))
     }
 
+    fn offset(&self, wanted: Var) -> usize {
+        let field = self.generator.fields.iter().find(|(field, _)| *field == wanted);
+        field.expect("every variable is a field").1
+    }
+
     fn element(&self, array: Array, index: &Expr) -> Value {
         let builder = self.builder;
         let start = match self.generator.places[array.0] {
@@ -124,18 +128,11 @@ impl<'a> Lowered<'a> {
         let builder = self.builder;
         match expression {
             Expr::Const(value) => builder.number(*value),
-            // What only the runtime changes is read where it is used, which spares the loop's registers.
-            Expr::Var(field) => {
-                self.register(*field).map(|variable| builder.get(variable)).unwrap_or_else(|| {
-                    let offset = self
-                        .generator
-                        .fields
-                        .iter()
-                        .find(|(known, _)| known == field)
-                        .map(|&(_, offset)| offset);
-                    builder.load_word(builder.get(self.state), offset.expect("every variable is a field"))
-                })
-            }
+            // What seldom changes is read where it is used, which spares the loop's registers.
+            Expr::Var(field) => match self.register(*field) {
+                Some(variable) => builder.get(variable),
+                None => builder.load_word(builder.get(self.state), self.offset(*field)),
+            },
             Expr::Element(array, index) => builder.load_word(self.element(*array, index), 0),
             Expr::Binary(op, left, right) => {
                 let (left, right) = (self.word(left), self.word(right));

@@ -116,16 +116,13 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
 
 /// Sites of different loops often turn out to compute one address, which only shows once common code is merged.
 fn drop_repeated_prefetches(function: Function) {
-    /// Objects are aligned to this, so offsets within one such granule share a line.
-    const GRANULE: i64 = 16;
     for block in function.blocks() {
         let mut fetched = HashSet::new();
         let ours = block
             .instructions()
             .filter(|call| call.calls("llvm.prefetch") && call.has_metadata("nosanitize"));
         for call in ours.collect::<Vec<_>>() {
-            let (root, offset) = call.operand(0).without_constant_offsets();
-            if !fetched.insert((root, offset.div_euclid(GRANULE))) {
+            if !fetched.insert(call.operand(0).without_constant_offsets()) {
                 call.erase();
             }
         }

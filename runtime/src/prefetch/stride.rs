@@ -1,92 +1,97 @@
 //! Binds the one offset that, added to an address, gives a later address of the same walk.
 //!
-//! It needs no position, so it also serves lists with holes and rows of ragged length.
+//! It needs no position, so it also serves lists with holes and rows of ragged length. The step
+//! keeps addresses only when it is asked for some, and otherwise costs one addition.
 
 use super::{Generator, REVIEW_INTERVAL, Review, hash};
 
-/// Addresses kept for binding: a power of two, and at most what a byte can index.
-const RECENT: usize = 256;
-/// With fewer addresses, chance decides.
-const FEWEST: u64 = 32;
+/// A power of two, and at most what a byte can index.
+const SAMPLES: usize = 256;
+/// The addresses taken to check an offset that has held, and to search for a new one.
+const FEW: usize = 32;
+const MANY: usize = SAMPLES - 1;
 /// The longest row that an offset of whole pitches is sought for.
-const LONGEST_LAG: u64 = 64;
-/// Fruitless searches are at most this many accesses apart. One costs about 5,000 cycles.
-const LONGEST_WAIT: u64 = 1 << 16;
+const LONGEST_LAG: usize = 64;
+/// Fruitless searches are at most this many reviews apart. One costs about 5,000 cycles.
+const LONGEST_WAIT: u32 = 64;
 const TABLE_BITS: u32 = 10;
 
 /// The state of a stride generator.
 #[repr(C)]
 pub struct Stride {
-    /// Accesses seen.
-    pub count: u64,
+    /// How many more addresses the step should keep.
+    pub wanted: u64,
     /// What the step adds to the live address.
     pub offset: u64,
-    /// The latest addresses, by `count`.
-    pub recent: [u64; RECENT],
+    /// The addresses kept, the latest first.
+    pub samples: [u64; SAMPLES],
+    asked: usize,
     /// The walk advances by `unit` bytes in about `lag` accesses.
     unit: u64,
-    lag: u64,
-    distance: u64,
-    unbroken_since: u64,
-    search_at: u64,
-    wait: u64,
+    lag: usize,
+    distance: usize,
+    /// Reviews to let pass before the next search, and how many that was at first.
+    waiting: u32,
+    wait: u32,
 }
 
 impl Stride {
-    /// The length of each array that the step uses.
-    pub const RECENT: usize = RECENT;
+    /// The length of the array that the step fills.
+    pub const SAMPLES: usize = SAMPLES;
 
-    fn at(&self, position: u64) -> u64 {
-        self.recent[position as usize % RECENT]
+    /// The addresses kept, in their order.
+    fn at(&self, index: usize) -> u64 {
+        self.samples[self.asked.wrapping_sub(index + 1) % SAMPLES]
     }
 
-    /// Whether the offset held exactly, on a few of the `seen` latest addresses.
-    fn holds(&self, seen: u64) -> bool {
-        const SAMPLES: u64 = 8;
-        let units = (self.distance.min(seen / 4) / self.lag.max(1)).max(1);
-        let (lag, offset) = (self.lag * units, self.unit.wrapping_mul(units));
-        let spacing = seen.saturating_sub(lag) / SAMPLES;
-        let held = (0..SAMPLES).map(|sample| self.count - 1 - sample * spacing).filter(|&later| {
-            spacing > 0 && self.at(later).wrapping_sub(self.at(later.wrapping_sub(lag))) == offset
-        });
-        held.count() as u64 >= SAMPLES - 1
+    fn ask(&mut self, addresses: usize) {
+        (self.asked, self.wanted) = (addresses, addresses as u64);
+    }
+
+    /// Whether the offset held exactly, at a few places.
+    fn holds(&self) -> bool {
+        const PLACES: usize = 8;
+        let units = (self.distance.min(self.asked / 2) / self.lag.max(1)).max(1);
+        let (lag, offset) = (self.lag * units, self.unit.wrapping_mul(units as u64));
+        let spacing = self.asked.saturating_sub(lag) / PLACES;
+        let held =
+            |place: &usize| self.at(place * spacing + lag).wrapping_sub(self.at(place * spacing)) == offset;
+        spacing > 0 && (0..PLACES).filter(held).count() >= PLACES - 1
     }
 
     /// Tries the differences between nearby addresses, and keeps the one that most often leads from
     /// an address to the line of a later one. False if none beats the present offset.
-    fn search(&mut self, seen: u64) -> bool {
-        let first = self.count - seen;
+    fn search(&mut self) -> bool {
+        const PLACES: usize = 32;
         let mut lines = [0_u8; 1 << TABLE_BITS];
-        for index in 0..seen {
-            lines[hash(self.at(first + index) >> 6, TABLE_BITS) as usize] = index as u8;
+        for index in 0..MANY {
+            lines[hash(self.at(index) >> 6, TABLE_BITS) as usize] = index as u8;
         }
-        let reach = self.distance.min(seen / 4);
-        let samples = (seen / 4).min(32);
-        let score = |unit: u64, lag: u64| {
-            let offset = unit.wrapping_mul((reach / lag.max(1)).max(1));
-            let leads_on = |&index: &u64| {
-                let line = self.at(first + index).wrapping_add(offset) >> 6;
-                let later = u64::from(lines[hash(line, TABLE_BITS) as usize]);
-                later > index && self.at(first + later) >> 6 == line
+        let score = |unit: u64, lag: usize| {
+            let offset = unit.wrapping_mul((self.distance.min(MANY / 4) / lag.max(1)).max(1) as u64);
+            let leads_on = |&index: &usize| {
+                let line = self.at(index).wrapping_add(offset) >> 6;
+                let later = usize::from(lines[hash(line, TABLE_BITS) as usize]);
+                later > index && self.at(later) >> 6 == line
             };
-            (0..samples).map(|sample| sample * (seen / 2) / samples).filter(leads_on).count() as u64
+            (0..PLACES).map(|place| place * 5).filter(leads_on).count()
         };
         let mut best = (score(self.unit, self.lag), self.unit, self.lag);
         let present = best.0;
-        for lag in 1..=LONGEST_LAG.min(seen / 3) {
-            if best.0 * 8 >= samples * 7 {
+        for lag in 1..=LONGEST_LAG {
+            if best.0 * 8 >= PLACES * 7 {
                 break;
             }
-            for from in [first, first + seen / 3] {
+            for from in [0, MANY / 2] {
                 let unit = self.at(from + lag).wrapping_sub(self.at(from));
                 let scored = score(unit, lag);
-                if scored > best.0 + samples / 8 {
+                if scored > best.0 + PLACES / 8 {
                     best = (scored, unit, lag);
                 }
             }
         }
         (_, self.unit, self.lag) = best;
-        self.aim(self.distance);
+        self.aim(self.distance as u64);
         best.0 > present
     }
 }
@@ -94,24 +99,35 @@ impl Stride {
 impl Generator for Stride {
     fn start(&mut self, trained: i64) {
         (self.unit, self.lag) = (trained as u64, 1);
+        self.ask(MANY);
     }
 
     fn aim(&mut self, distance: u64) {
-        self.distance = distance;
-        self.offset = self.unit.wrapping_mul(distance.div_ceil(self.lag.max(1)));
+        self.distance = distance as usize;
+        self.offset = self.unit.wrapping_mul(distance.div_ceil(self.lag.max(1) as u64));
     }
 
     fn resume(&mut self) {
-        self.unbroken_since = self.count;
+        self.ask(self.asked);
     }
 
     fn review(&mut self) -> Review {
-        let seen = self.count.saturating_sub(self.unbroken_since).min(RECENT as u64);
-        if seen >= FEWEST && self.count >= self.search_at && !self.holds(seen) {
-            let improved = self.search(seen);
-            self.wait = if improved { 0 } else { (self.wait * 2).clamp(FEWEST, LONGEST_WAIT) };
-            self.search_at = self.count + self.wait;
+        let mut review = Review { learning: false, again_in: REVIEW_INTERVAL, warm_up: 0 };
+        if self.wanted > 0 {
+            return Review { again_in: self.wanted.max(FEW as u64), ..review };
         }
-        Review { learning: false, again_in: self.count.clamp(FEWEST, REVIEW_INTERVAL), warm_up: 0 }
+        self.waiting = self.waiting.saturating_sub(1);
+        if self.holds() {
+            (self.wait, self.waiting) = (0, 0);
+        } else if self.asked == MANY {
+            self.wait = if self.search() { 0 } else { (2 * self.wait).clamp(2, LONGEST_WAIT) };
+            self.waiting = self.wait;
+        } else if self.waiting == 0 {
+            self.ask(MANY);
+            review.again_in = MANY as u64;
+            return review;
+        }
+        self.ask((FEW + self.lag).min(MANY - 1));
+        review
     }
 }

@@ -13,9 +13,9 @@ const MOST_ITERATIONS: u64 = 1 << 17;
 /// The first stretch runs before any pace is known.
 const FIRST_ITERATIONS: u64 = 64;
 /// The lead in pairs that ends a trial. Between equal arms, chance gives it to the challenger rarely,
-/// because a win also needs a margin.
+/// because a win also needs a margin. To unseat the original code takes two more.
 const LEAD: i32 = 4;
-const MOST_PAIRS: u32 = 15;
+const MOST_PAIRS: u32 = 17;
 
 /// An arm and its best pace. Noise only ever adds time, so the best is the truest.
 #[derive(Clone, Copy, Debug)]
@@ -43,8 +43,8 @@ pub struct Trial {
     timed: bool,
     iterations: u64,
     window: u64,
-    /// Later trials can afford longer windows, which average over uneven iterations.
-    stretch: u32,
+    /// How many trials on end the champion has won.
+    streak: u32,
     /// The challenger wins a pair if its pace is below this percentage of the champion's.
     percent_to_win: u64,
     champions_pace: u64,
@@ -71,7 +71,7 @@ impl Trial {
             timed: false,
             iterations: FIRST_ITERATIONS,
             window: 0,
-            stretch: streak.min(3),
+            streak,
             percent_to_win,
             champions_pace: 0,
             pairs: 0,
@@ -118,7 +118,10 @@ impl Trial {
 
     fn size_window(&mut self, faster: u64, slower: u64) {
         let within = |cycles: u64, pace: u64| cycles * PACE_UNIT / pace.max(1);
-        let aim = within(WINDOW_CYCLES.0 << self.stretch, faster).min(within(WINDOW_CYCLES.1, slower));
+        // A close race costs little and needs longer windows, which average over uneven iterations.
+        let close = self.pairs > 0 && 2 * slower < 3 * faster;
+        let stretch = if close { (self.pairs / 2 + self.streak.min(2)).min(4) } else { 0 };
+        let aim = within(WINDOW_CYCLES.0 << stretch, faster).min(within(WINDOW_CYCLES.1 << stretch, slower));
         let fewest = FEWEST_ITERATIONS.0.min(within(FEWEST_ITERATIONS.1, slower)).max(4);
         let window = aim.clamp(fewest, MOST_ITERATIONS);
         // Windows of one length could keep step with a cycle in the program.
@@ -143,7 +146,7 @@ impl Trial {
 
         // In doubt the original code runs, unless prefetching is ahead.
         let out_of_time = self.pairs >= MOST_PAIRS;
-        let upset = self.lead >= LEAD
+        let upset = self.lead >= LEAD + i32::from(champion.arm == Arm::Plain) * 2
             || self.routs >= 3
             || (out_of_time && self.lead > 0 && challenger.arm == Arm::Plain);
         let over = upset
