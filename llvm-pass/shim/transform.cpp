@@ -43,6 +43,13 @@ BasicBlock *forerun_split_predecessors(BasicBlock *Block, BasicBlock *const *Fro
   return Block->isEHPad() ? nullptr : SplitBlockPredecessors(Block, ArrayRef(From, Count), ".left");
 }
 
+// It goes at the very start, so that no debug record comes before it.
+PHINode *forerun_new_phi(BasicBlock *Block, Type *T) {
+  PHINode *Phi = PHINode::Create(T, 2);
+  Phi->insertInto(Block, Block->begin());
+  return Phi;
+}
+
 void forerun_set_incoming(PHINode *Phi, unsigned Index, Value *V, BasicBlock *Block) {
   Phi->setIncomingValue(Index, V);
   Phi->setIncomingBlock(Index, Block);

@@ -130,7 +130,7 @@ impl Shared<'_> {
             builder.set(variable, phi.incoming_from(latch).expect("the latch leads to the header"));
         }
         builder.before(header.start());
-        let counter = builder.phi(builder.word);
+        let counter = builder.phi(header);
         if let Some(((variable, remaining), last)) = remaining.zip(last) {
             builder.before(old_end);
             counter.add_incoming(builder.number(0), start);

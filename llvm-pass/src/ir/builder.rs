@@ -12,6 +12,7 @@ use super::{Block, Function, Manager, Opcode, Predicate, Type, Value, llvm};
 unsafe extern "C" {
     fn forerun_position(builder: LLVMBuilderRef, block: Block, before: LLVMValueRef);
     fn forerun_copy_without_assumptions(instruction: Value) -> Value;
+    fn forerun_new_phi(block: Block, ty: Type) -> Value;
     fn forerun_set_weights(branch: Value, taken: u32, not_taken: u32);
     fn forerun_tidy(function: Function, variables: *const Value, count: usize, manager: Manager);
 }
@@ -311,8 +312,9 @@ impl Builder {
         copy
     }
 
-    pub fn phi(&self, ty: Type) -> Value {
-        Value(llvm!(LLVMBuildPhi(self.raw, ty.0, UNNAMED)))
+    /// A word that depends on the way into a block.
+    pub fn phi(&self, block: Block) -> Value {
+        llvm!(forerun_new_phi(block, self.word))
     }
 
     pub fn jump(&self, target: Block) -> Value {

@@ -219,7 +219,7 @@ impl<'a> Emitter<'a> {
         let (before, body, after) = (builder.current_block(), builder.new_block(), builder.new_block());
         builder.jump(body);
         builder.at_end(body);
-        at.inner = builder.phi(builder.word);
+        at.inner = builder.phi(body);
         prefetch(self.value(&request.slice.address, at));
         let next = builder.add(at.inner, builder.number(1));
         let mut again =
