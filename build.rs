@@ -32,11 +32,14 @@ fn main() {
     let nested = profile_folder.join("embedded");
 
     let versions = chosen_versions();
-    let mut code = String::from("const PLUGINS: &[(u32, Embedded)] = &[\n");
+    let mut code = String::from("const PLUGINS: &[Plugin] = &[\n");
     for &version in &versions {
         let plugin = out.join(format!("forerun-llvm{version}.so"));
         build_plugin(version, &nested, &plugin);
-        writeln!(code, "    ({version}, {}),", embedded(&plugin)).unwrap();
+        let loader = out.join(format!("loader-llvm{version}.so"));
+        build_loader(version, &loader);
+        let (loader, body) = (embedded(&loader), embedded(&plugin));
+        writeln!(code, "    Plugin {{ version: {version}, loader: {loader}, body: {body} }},").unwrap();
     }
     code += "];\n";
 
@@ -102,14 +105,13 @@ fn nested_cargo(package: &str, feature: &str, crate_type: &str, profile: &str, f
     cargo.args(["--crate-type", crate_type, "--profile", profile]).arg("--target-dir").arg(folder);
     cargo.arg("--target").arg(variable("TARGET"));
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_BUILD_DIR");
-    // Lazy binding lets a plugin load far enough into the wrong clang to say that it is the wrong one.
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Crelro-level=partial");
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "");
     cargo.stdout(std::io::stderr());
     cargo
 }
 
-fn run(cargo: &mut Command, what: &str) {
-    if !cargo.status().is_ok_and(|status| status.success()) {
+fn run(command: &mut Command, what: &str) {
+    if !command.status().is_ok_and(|status| status.success()) {
         fail(&format!("cannot build {what}; the cause is above"));
     }
 }
@@ -118,14 +120,16 @@ fn build_plugin(version: u32, nested: &Path, plugin: &Path) {
     let release = variable("PROFILE") == "release";
     let (profile, folder) = if release { ("release", "release") } else { ("dev", "debug") };
     let mut cargo = nested_cargo("forerun-llvm-pass", &format!("llvm{version}"), "cdylib", profile, nested);
-    cargo.args([
-        "--",
-        "-Clink-arg=-Wl,-z,lazy",
-        if release { "-Cstrip=symbols" } else { "-Cstrip=debuginfo" },
-    ]);
+    cargo.args(["--", if release { "-Cstrip=symbols" } else { "-Cstrip=debuginfo" }]);
     run(&mut cargo, &format!("the plugin for LLVM {version}"));
     let built = nested.join(variable("TARGET")).join(folder).join("libforerun_llvm_pass.so");
     fs::copy(built, plugin).expect("cargo built the plugin");
+}
+
+fn build_loader(version: u32, loader: &Path) {
+    let mut compiler = cc::Build::new().cargo_metadata(false).get_compiler().to_command();
+    compiler.args(["-shared", "-s", &format!("-DPLUGIN_LLVM={version}"), "llvm-pass/loader.c", "-ldl", "-o"]);
+    run(compiler.arg(loader), "the plugin's loader");
 }
 
 /// Makes one stage's object, and gives a symbol that pulls it out of the archive.

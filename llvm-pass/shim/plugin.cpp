@@ -12,14 +12,12 @@
 #include "llvm/Passes/PassPlugin.h"
 #endif
 
-#include <cstdio>
-#include <dlfcn.h>
 #include <unistd.h>
 
 using namespace llvm;
 
 static_assert(sizeof(PassPluginLibraryInfo) == (LLVM_VERSION_MAJOR >= 22 ? 5 : 4) * sizeof(void *),
-              "PluginInfo in src/entry.rs must match");
+              "PluginInfo in src/entry.rs and loader.c must match");
 
 struct ForerunOption {
   const char *Name;
@@ -30,27 +28,6 @@ extern "C" bool forerun_run(bool AtStart, LLVMModuleRef M, ModuleAnalysisManager
                             const ForerunOption *Options, size_t OptionCount);
 
 namespace {
-
-// In another LLVM the constructors of the options below would crash, so this one runs before them.
-// It may use nothing of LLVM but its stable C interface.
-__attribute__((constructor(101))) void refuseOtherLLVM() {
-  using GetVersion = void(unsigned *, unsigned *, unsigned *);
-  unsigned Major = 0, Minor = 0, Patch = 0;
-  if (void *Get = dlsym(RTLD_DEFAULT, "LLVMGetVersion"))
-    reinterpret_cast<GetVersion *>(Get)(&Major, &Minor, &Patch);
-  else if (!dlsym(RTLD_DEFAULT, "LLVMContextCreate"))
-    return; // A static clang that holds no C interface cannot be asked.
-  if (Major == LLVM_VERSION_MAJOR)
-    return;
-  char Found[32] = "older than 16";
-  if (Major)
-    snprintf(Found, sizeof Found, "%u", Major);
-  fprintf(stderr,
-          "forerun: error: this plugin is for clang %d, but the clang that loaded it is version %s\n"
-          "  hint: compile with clang-%d, or set FORERUN_CLANG to your clang and run `forerun flags` again\n",
-          LLVM_VERSION_MAJOR, Found, LLVM_VERSION_MAJOR);
-  _exit(1);
-}
 
 // src/options.rs gives them their meaning.
 cl::list<std::string> Options[] = {

@@ -16,16 +16,21 @@ use anyhow::{Result, anyhow};
 
 use crate::error::Hint;
 
-/// A file called `name` that holds `contents`, in the first folder that can take it.
+/// A file called `name` that holds `contents`.
 pub fn file(name: &str, contents: &[u8]) -> Result<PathBuf> {
+    Ok(files(&[(name, contents)])?.join(name))
+}
+
+/// Puts files, given as names and contents, into the first folder that can take them all, and gives it.
+pub fn files(files: &[(&str, &[u8])]) -> Result<PathBuf> {
     let mut refusals = Vec::new();
     for folder in folders() {
-        match unpack(&folder, name, contents) {
-            Ok(path) => return Ok(path),
+        match files.iter().try_for_each(|(name, contents)| unpack(&folder, name, contents)) {
+            Ok(()) => return Ok(folder),
             Err(cause) => refusals.push(format!("{} ({cause})", folder.display())),
         }
     }
-    Err(anyhow!("cannot unpack {name} into any of {}", refusals.join(", ")))
+    Err(anyhow!("cannot unpack forerun's files into any of {}", refusals.join(", ")))
         .hint("set XDG_CACHE_HOME to a folder that you may write to and run programs from")
 }
 
@@ -49,7 +54,7 @@ fn folders() -> Vec<PathBuf> {
     own.map(|folder| folder.join("forerun")).into_iter().chain(shared).collect()
 }
 
-fn unpack(folder: &Path, name: &str, contents: &[u8]) -> io::Result<PathBuf> {
+fn unpack(folder: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let metadata = fs::symlink_metadata(folder)?;
     if !metadata.is_dir() || metadata.uid() != user() || metadata.mode() & 0o077 != 0 {
@@ -64,7 +69,7 @@ fn unpack(folder: &Path, name: &str, contents: &[u8]) -> io::Result<PathBuf> {
         file.write_all(contents)?;
         file.persist(&path)?;
     }
-    Ok(path)
+    Ok(())
 }
 
 fn forbids_programs(folder: &Path) -> bool {

@@ -7,22 +7,31 @@ use anyhow::Result;
 use super::cache;
 
 /// A file inside this executable.
-pub struct Embedded {
+struct Embedded {
     digest: &'static str,
     contents: &'static [u8],
+}
+
+/// What clang loads, and what that loads in turn once it has checked the version.
+struct Plugin {
+    version: u32,
+    loader: Embedded,
+    body: Embedded,
 }
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// The LLVM versions that have a plugin, oldest first.
 pub fn versions() -> impl Iterator<Item = u32> {
-    PLUGINS.iter().map(|(version, _)| *version)
+    PLUGINS.iter().map(|plugin| plugin.version)
 }
 
 /// The plugin for one of [`versions`], as a file.
 pub fn plugin(version: u32) -> Option<Result<PathBuf>> {
-    let (_, plugin) = PLUGINS.iter().find(|(built_for, _)| *built_for == version)?;
-    Some(cache::file(&format!("forerun-llvm{version}-{}.so", plugin.digest), plugin.contents))
+    let Plugin { loader, body, .. } = PLUGINS.iter().find(|plugin| plugin.version == version)?;
+    let name = format!("forerun-llvm{version}-{}.so", cache::digest((loader.digest, body.digest)));
+    let body = (&*format!("{name}.body"), body.contents);
+    Some(cache::files(&[body, (&name, loader.contents)]).map(|folder| folder.join(&name)))
 }
 
 /// The archive that holds the runtime of each stage, as a file.

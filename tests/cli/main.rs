@@ -2,4 +2,12 @@
 
 pub mod support;
 
+mod aging;
+mod control;
+mod examples;
+mod optimize;
+mod orders;
+mod rebuilds;
+mod toolchain;
 mod usage;
+mod wrapper;
