@@ -71,6 +71,7 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
     }
     let facts = look_ahead::Facts::new(loops);
     for site in &mut sites {
+        include_what_calls_read(site, loops);
         describe_motion(site, &facts, &site_of);
     }
     sites
@@ -96,6 +97,21 @@ fn stands_still(loops: &Loops, in_loop: LoopId, address: Value) -> bool {
         a_loop.is_recursion || loops.analyses.step(address, a_loop.header) != Some(Step::Constant(0))
     };
     fixed || !loops.outward(in_loop).any(moves)
+}
+
+/// A call that is given the object, such as a tree iterator's increment, most likely reads its first fields.
+fn include_what_calls_read(site: &mut Site, loops: &Loops) {
+    let (object, offset) = site.address.without_constant_offsets();
+    let in_loop = site.description.in_loop as LoopId;
+    let reads = |call: Value| {
+        call.is_call() && call.touches_memory() && !call.calls("llvm.") && loops.computes(in_loop, call)
+    };
+    if (1..=NEIGHBOURING).contains(&offset)
+        && object.opcode().is_some()
+        && object.users().into_iter().any(reads)
+    {
+        site.description.extent.0 = site.description.extent.0.min(-offset);
+    }
 }
 
 fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap<Value, u32>) {

@@ -331,6 +331,19 @@ impl Builder {
         branch
     }
 
+    /// Writes `if condition { yes } else { no }` at the end of an open block.
+    pub fn either(&self, condition: Value, yes: impl FnOnce(), no: impl FnOnce()) {
+        let [first, second, after] = [(); 3].map(|()| self.new_block());
+        self.branch(condition, Likely::Unknown, first, second);
+        self.at_end(first);
+        yes();
+        self.jump(after);
+        self.at_end(second);
+        no();
+        self.jump(after);
+        self.at_end(after);
+    }
+
     /// Writes `if condition { then }` at the end of an open block.
     pub fn when(&self, condition: Value, likely: Likely, then: impl FnOnce()) {
         let (yes, after) = (self.new_block(), self.new_block());

@@ -226,12 +226,9 @@ impl Slicer<'_> {
         let guessed = Traits { guessed: true, ..Traits::default() };
         if loops.all[own].header != block {
             // After a branch or an inner loop, any one of the possible values makes a guess.
-            let incoming = source.incoming();
-            let nodes: Vec<_> = incoming.iter().filter_map(|&(value, _)| self.node(value)).collect();
-            let node = nodes
-                .iter()
-                .find(|node| node.traits.varies)
-                .or(nodes.first().filter(|_| nodes.len() == incoming.len()))?;
+            let nodes: Vec<_> =
+                source.incoming().into_iter().filter_map(|(value, _)| self.node(value)).collect();
+            let node = nodes.iter().find(|node| node.traits.varies).or(nodes.first())?;
             return Some((How::Same(node.clone()), node.traits.with(guessed)));
         }
         let (preheader, latch) = loops.all[own].form?;
@@ -262,38 +259,42 @@ impl Slicer<'_> {
 
     /// The smallest step from a counter to `next`, if on every path it stands still or moves one way by constants.
     fn usual_step(&self, next: Value, is_counter: &dyn Fn(Value) -> bool) -> Option<i64> {
-        let (mut open, mut seen, mut steps) = (vec![next], HashSet::new(), Vec::new());
-        let mut reached = false;
-        while let Some(value) = open.pop() {
-            reached |= is_counter(value);
-            if is_counter(value) || !seen.insert(value) {
+        // Each value on the way back, with what the path adds to it. Coming to one again is an inner loop.
+        let (mut open, mut steps) = (vec![(next, 0_i64, Vec::new())], Vec::new());
+        for _ in 0..4 * MOST_VALUES {
+            let Some((value, added, mut path)) = open.pop() else {
+                steps.retain(|&step| step != 0);
+                let one_way = steps.iter().all(|&step| step > 0) || steps.iter().all(|&step| step < 0);
+                return steps.into_iter().min_by_key(|step: &i64| step.unsigned_abs()).filter(|_| one_way);
+            };
+            if is_counter(value) {
+                steps.push(added);
+                continue;
+            } else if path.contains(&value) {
                 continue;
             }
-            let in_header = value.block()? == self.facts.loops.all[self.id].header;
-            if seen.len() > MOST_VALUES || !self.facts.loops.computes(self.id, value) {
-                return None;
-            }
+            path.push(value);
+            let in_header = value.block().filter(|_| self.facts.loops.computes(self.id, value))?
+                == self.facts.loops.all[self.id].header;
             let operands = value.operands();
-            match value.opcode()? {
-                Opcode::LLVMPHI if !in_header => open.extend(operands),
-                Opcode::LLVMSelect => open.extend(&operands[1..]),
-                Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc => open.push(operands[0]),
-                Opcode::LLVMGetElementPtr => {
-                    steps.push(value.constant_offset()?);
-                    open.push(operands[0]);
-                }
+            let ways: Vec<(Value, i64)> = match value.opcode()? {
+                Opcode::LLVMPHI if !in_header => operands.iter().map(|&operand| (operand, 0)).collect(),
+                Opcode::LLVMSelect => vec![(operands[1], 0), (operands[2], 0)],
+                Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc => vec![(operands[0], 0)],
+                Opcode::LLVMGetElementPtr => vec![(operands[0], value.constant_offset()?)],
                 Opcode::LLVMAdd => {
-                    let (step, other) =
-                        [(1, 0), (0, 1)].into_iter().find_map(|(a, b)| Some((increment(operands[a])?, b)))?;
-                    steps.push(step);
-                    open.push(operands[other]);
+                    let with =
+                        |(step, other): (usize, usize)| Some((increments(operands[step])?, operands[other]));
+                    let (increments, other) = [(1, 0), (0, 1)].into_iter().find_map(with)?;
+                    increments.into_iter().map(|increment| (other, increment)).collect()
                 }
                 _ => return None,
-            }
+            };
+            open.extend(
+                ways.into_iter().map(|(operand, step)| (operand, added.wrapping_add(step), path.clone())),
+            );
         }
-        steps.retain(|&step| step != 0);
-        let one_way = steps.iter().all(|&step| step > 0) || steps.iter().all(|&step| step < 0);
-        steps.into_iter().min_by_key(|step| step.unsigned_abs()).filter(|_| one_way && reached)
+        None
     }
 
     fn load(&mut self, source: Value) -> Option<(How, Traits)> {
@@ -361,13 +362,13 @@ fn is_scalar(value: Value) -> bool {
     value.ty().is_pointer() || value.ty().bits().is_some_and(|bits| bits <= 64)
 }
 
-/// A constant, or a truth value that counts as one.
-fn increment(value: Value) -> Option<i64> {
+/// What a constant, or a truth value that counts as one, may be.
+fn increments(value: Value) -> Option<Vec<i64>> {
     let truth = || value.operand(0).ty().bits() == Some(1);
     match value.opcode() {
-        Some(Opcode::LLVMZExt) if truth() => Some(1),
-        Some(Opcode::LLVMSExt) if truth() => Some(-1),
-        _ => value.as_integer(),
+        Some(Opcode::LLVMZExt) if truth() => Some(vec![0, 1]),
+        Some(Opcode::LLVMSExt) if truth() => Some(vec![0, -1]),
+        _ => value.as_integer().map(|constant| vec![constant]),
     }
 }
 

@@ -51,12 +51,18 @@ impl<'a> Lowered<'a> {
         let builder = self.builder;
         builder.set(self.live, builder.to_word(address));
         if let Some(surprise) = &self.generator.surprise {
-            builder.when(self.holds(surprise), Likely::Rarely, || {
+            let ask_runtime = || {
                 self.store();
                 let arguments =
                     [builder.get(self.state), builder.number(self.kind as u64), builder.get(self.live)];
                 module.call_runtime(builder, "__forerun_surprise", &arguments, false);
                 self.load(arguments[0]);
+            };
+            builder.when(self.holds(surprise), Likely::Rarely, || match &self.generator.absorbed {
+                Some((possible, absorb)) => {
+                    builder.either(self.holds(possible), || self.run(absorb, prefetch), ask_runtime)
+                }
+                None => ask_runtime(),
             });
         }
         self.run(&self.generator.routine.step, prefetch);
@@ -77,12 +83,16 @@ impl<'a> Lowered<'a> {
                 Stmt::SetElement(array, index, value) => {
                     builder.store_word(self.element(*array, index), 0, self.word(value));
                 }
+                // A generator's one-armed tests are for its rare events, such as the end of a row.
+                Stmt::If(condition, yes, no) if no.is_empty() => {
+                    builder.when(self.holds(condition), Likely::Rarely, || self.run(yes, prefetch));
+                }
                 Stmt::If(condition, yes, no) => {
-                    let holds = self.holds(condition);
-                    builder.when(holds, Likely::Rarely, || self.run(yes, prefetch));
-                    if !no.is_empty() {
-                        builder.when(builder.not(holds), Likely::NearlyAlways, || self.run(no, prefetch));
-                    }
+                    builder.either(
+                        self.holds(condition),
+                        || self.run(yes, prefetch),
+                        || self.run(no, prefetch),
+                    );
                 }
                 Stmt::While(condition, body) => {
                     let test = builder.new_block();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub enum Reason {
     HardwareCovers,
     FitsCache,
+    AlreadyFetched,
     Unpredictable,
     CouldFault,
     ShortLoop,
@@ -38,6 +39,7 @@ impl Reason {
                 "its addresses stay within a range that fits the cache",
                 Some("if that range grows with the input, train on a larger one"),
             ),
+            Self::AlreadyFetched => ("an access just before it brings its line into the cache", None),
             Self::Unpredictable => (
                 "its addresses follow no nest, do not repeat and cannot be computed early",
                 Some(

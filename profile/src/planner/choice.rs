@@ -3,7 +3,7 @@
 use super::heat::Heat;
 use super::lines::Choices;
 use super::pattern;
-use super::walks::{self, LINE};
+use super::walks::{self, LINE, Walk};
 use crate::plan::{Generator, MAX_INNER_TRIPS, Reason};
 use crate::program::{LookAhead, Motion};
 
@@ -64,6 +64,9 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     if described.footprint.is_some_and(|bytes| bytes <= SMALL_FOOTPRINT) || is_small_table(heat, site) {
         return Err(Reason::FitsCache);
     }
+    if follows_another(heat, site) {
+        return Err(Reason::AlreadyFetched);
+    }
     let generator = match row_start {
         Some(generator) => generator,
         None if creeps => in_outer_loop(heat, site).ok_or(Reason::HardwareCovers)?,
@@ -82,6 +85,24 @@ fn is_small_table(heat: &Heat, site: usize) -> bool {
     heat.sites[site].penalty < MISSING
         && walks::span(&heat.sites[site].walks) < SMALL_SPAN
         && neighbours.any(|other| heat.sites[other].penalty * heat.sites[other].frequency >= 3.0 * MISSING)
+}
+
+/// Whether a site roams as widely as one that misses, yet never misses itself. Timed loads leave the
+/// hardware time to follow a regular site, so this says nothing of those.
+fn follows_another(heat: &Heat, site: usize) -> bool {
+    let (sampled, span) = (&heat.sites[site], walks::span(&heat.sites[site].walks));
+    let around: Vec<_> = heat.outward(site).take(2).collect();
+    let misses = |other: usize| {
+        around.contains(&(heat.site(other).in_loop as usize))
+            && heat.sites[other].penalty >= MISSING.max(12.0 * sampled.penalty)
+            && walks::span(&heat.sites[other].walks) <= span + span / 2
+    };
+
+    sampled.penalty < MISSING && (0..heat.sites.len()).any(misses) && !is_regular(&sampled.walks)
+}
+
+fn is_regular(walks: &[Walk]) -> bool {
+    walks::advancing(walks) >= 0.5 || pattern::recognise(walks).is_some()
 }
 
 /// The look-ahead for a site that the hardware follows within each row, but whose rows start at loaded places.

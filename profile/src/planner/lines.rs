@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::heat::Heat;
-use super::walks::{self, LINE, mode, share};
+use super::walks::{self, LINE, Walk, mode, share};
 use crate::plan::{Generator, MAX_LINES, Reason};
 use crate::program::Motion;
 
@@ -57,6 +57,12 @@ fn fixed_distance(heat: &Heat, leader: usize, site: usize) -> Option<i64> {
             .map(|(bytes, _)| bytes)
     };
     let bytes = [before, after].into_iter().filter_map(steady).min_by_key(|bytes| bytes.unsigned_abs())?;
+    // A site that is a step or two behind in the same stream needs no line of its own, whatever the stride.
+    let stride =
+        mode(heat.sites[leader].walks.iter().take(3).flat_map(Walk::strides)).map_or(0, |(stride, _)| stride);
+    if stride != 0 && [-2, -1, 1, 2].iter().any(|steps| stride.checked_mul(*steps) == Some(bytes)) {
+        return Some(0);
+    }
     // Two small arrays are also a fixed distance apart, but only while they are small.
     let apart = bytes.unsigned_abs();
     (apart <= WIDEST_OBJECT && walks::span(&heat.sites[leader].walks) >= 8 * apart).then_some(bytes)

@@ -32,6 +32,9 @@ pub trait Generator {
     /// Sets how many accesses ahead to run, from 1 to [`abi::MAX_DISTANCE`].
     fn aim(&mut self, distance: u64);
 
+    /// Allows the distance to be rounded up to whole intervals, since the governor moves it anyway.
+    fn may_round(&mut self) {}
+
     /// Says that accesses went by unseen.
     fn resume(&mut self) {}
 

@@ -27,9 +27,17 @@ pub struct Periodic {
     pub far: u64,
     /// Intervals from that access to the target.
     pub intervals: u64,
+    /// If not zero, the step adds this to the live address and keeps nothing.
+    pub offset: u64,
     /// The latest addresses, by `count`.
     pub recent: [u64; RECENT],
     period: u64,
+    /// The slope that all positions had when the step last went over to an offset, or zero.
+    pitch: u64,
+    /// Accesses since the last failure, and how often an offset has turned out wrong.
+    flawless: u64,
+    unsettled: u32,
+    may_round: bool,
     distance: u64,
     unbroken_since: u64,
     reviewed: u64,
@@ -80,6 +88,24 @@ impl Periodic {
         score
     }
 
+    /// Goes over to an offset of whole intervals once all positions have long had one slope. That is a
+    /// third of the instructions, and page walks overlap more when iterations are short.
+    fn settle(&mut self, flawless: bool, fresh: u64) {
+        let slope = |back: u64| {
+            let position = self.count.wrapping_sub(back);
+            self.at(position).wrapping_sub(self.at(position.wrapping_sub(self.period)))
+        };
+        let (pitch, short) = (slope(1), self.period <= 2 * self.distance);
+        let even = flawless && short && self.may_round && (2..=self.period).all(|back| slope(back) == pitch);
+        if self.pitch != 0 && !(even && pitch == self.pitch) {
+            (self.flawless, self.unsettled) = (0, (self.unsettled + 1).min(4));
+        } else {
+            self.flawless = if even { self.flawless + fresh } else { 0 };
+        }
+        self.pitch = if self.flawless >= REVIEW_INTERVAL << self.unsettled { pitch } else { 0 };
+        self.offset = self.pitch.wrapping_mul(self.intervals);
+    }
+
     /// Looks for a period that holds where the present one broke. False if none is clearly better.
     fn search(&mut self, seen: u64, failure: u64) -> bool {
         let (first, last) = (self.count - seen, self.count - 1);
@@ -122,16 +148,31 @@ impl Generator for Periodic {
         self.intervals = distance.div_ceil(self.period.max(1));
         self.near = self.intervals * self.period - distance;
         self.far = self.near + self.period;
+        if self.offset != 0 {
+            self.offset = self.pitch.wrapping_mul(self.intervals);
+        }
     }
 
     fn resume(&mut self) {
         self.unbroken_since = self.count;
     }
 
+    fn may_round(&mut self) {
+        self.may_round = true;
+    }
+
     fn review(&mut self) -> Review {
+        let probe = 2 * self.period + 2 * FIRST_REVIEW;
+        if self.offset != 0 {
+            // The step has kept no addresses meanwhile. It keeps a few now, to check the pitch against.
+            (self.offset, self.unbroken_since, self.reviewed) = (0, self.count, self.count);
+            return Review { learning: false, again_in: probe, warm_up: 2 * self.period };
+        }
         let seen = self.count.saturating_sub(self.unbroken_since).min(RECENT as u64);
-        let fresh = self.count.saturating_sub(self.reviewed);
-        self.reviewed = self.count;
+        let fresh = self.count.saturating_sub(core::mem::replace(&mut self.reviewed, self.count));
+        if self.pitch != 0 && seen < probe {
+            return Review { learning: false, again_in: probe - seen, warm_up: 2 * self.period };
+        }
         let score = self.score(self.period.max(1), seen, fresh);
         let mut lost = 2 * score.failed >= score.tested;
         if seen >= FIRST_REVIEW && (lost || score.failed > 0) && self.count >= self.search_at {
@@ -142,6 +183,7 @@ impl Generator for Periodic {
             self.search_at = self.count + self.wait;
             lost &= !changed;
         }
+        self.settle(score.tested > 0 && score.failed == 0, fresh);
         Review {
             learning: lost && self.count < RECENT as u64,
             again_in: if lost { seen / 2 } else { self.count }.clamp(FIRST_REVIEW, REVIEW_INTERVAL),

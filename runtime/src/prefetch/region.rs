@@ -85,7 +85,13 @@ impl State {
         compiler_fence(SeqCst);
         self.region = Some(region);
         self.replays().for_each(|replay| replay.allowance = Some(&settings::ALLOWANCE));
-        self.generators().for_each(|(site, generator)| generator.start(site.trained));
+        let tuned = flag(abi::TUNABLE) && self.governor().is_some();
+        for (site, generator) in self.generators() {
+            generator.start(site.trained);
+            if tuned {
+                generator.may_round();
+            }
+        }
         compiler_fence(SeqCst);
         self.busy = false;
     }

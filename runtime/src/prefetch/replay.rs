@@ -19,12 +19,14 @@ use crate::sys;
 
 /// Words past the log's last entry that stay zero, for the step to read ahead into.
 const GUARD: usize = MAX_DISTANCE as usize + 8;
-/// Every so many entries are indexed: a lost walk finds its place within about that many accesses.
-const ANCHOR_SPACING: usize = 8;
+/// One address in so many is indexed, chosen by its hash: a lost walk finds its place within about that many accesses.
+const ANCHOR_SPACING: usize = 16;
+/// In a long stretch of new addresses, the step learns up to this many by itself between calls.
+const BATCH: usize = 256;
 /// How many removed elements in a row are stepped over without the index.
 const NEARBY: usize = 16;
-/// Shorter stretches are joined. A mismatch costs about as much as 30 replayed accesses.
-const SHORT_RUN: usize = 256;
+/// Shorter stretches are joined: copying this many entries costs about as much as a few mismatches.
+const SHORT_RUN: usize = 64;
 /// An index entry is a position under a few bits of the hash, which spare most misses a read of the log.
 const POSITION_BITS: u32 = 26;
 const TAG_BITS: u32 = 32 - POSITION_BITS;
@@ -65,6 +67,10 @@ pub struct Replay {
     pub cursor: u64,
     /// How many entries ahead to prefetch.
     pub distance: u64,
+    /// While `frontier` is below `limit`, the step learns an address by storing it there.
+    pub frontier: u64,
+    /// The end of the room that the step has been given.
+    pub limit: u64,
     /// Set while the runtime works here, so that a signal handler keeps out.
     pub busy: bool,
     /// Where the memory comes from. Without it nothing is learned.
@@ -95,6 +101,11 @@ pub struct Replay {
     idle: [u64; GUARD],
 }
 
+fn is_anchor(address: u64) -> bool {
+    // Other bits than those that pick the index slot.
+    (hash(address, 40) as usize).is_multiple_of(ANCHOR_SPACING)
+}
+
 impl Replay {
     fn log(&mut self) -> &mut [u64] {
         if self.mapping == 0 {
@@ -121,11 +132,41 @@ impl Replay {
         *slot = tag | position as u32;
     }
 
+    fn indexed(&mut self, address: u64) -> usize {
+        let (slot, tag) = self.index_slot(address);
+        let position = (*slot ^ tag) as usize;
+        if position < self.len && self.entry(position) == address { position } else { 0 }
+    }
+
+    /// How many addresses the step has learned by itself.
+    fn batch_len(&self) -> usize {
+        let end = (self.frontier as usize).wrapping_sub(self.mapping) / 8;
+        if self.limit != 0 && end <= self.room { end.saturating_sub(self.len) } else { 0 }
+    }
+
+    /// Takes over what the step has learned. If that has led back to known addresses, gives the place of `live`.
+    fn take_batch(&mut self, live: u64) -> usize {
+        let (start, end) = (self.len, self.len + self.batch_len());
+        (self.frontier, self.limit) = (0, 0);
+        self.strays += end - start;
+        self.misses += (end - start) as u64;
+        self.len = end;
+        for position in start..end {
+            let address = self.entry(position);
+            if is_anchor(address) {
+                let known = self.indexed(address);
+                if known != 0 && known < position && self.entry(known + end - position) == live {
+                    return known + end - position;
+                }
+                self.anchor(address, position);
+            }
+        }
+        0
+    }
+
     /// The newest known place of an address, or zero.
     fn find(&mut self, address: u64) -> usize {
-        let (slot, tag) = self.index_slot(address);
-        let indexed = (*slot ^ tag) as usize;
-        let indexed = if indexed < self.len && self.entry(indexed) == address { indexed } else { 0 };
+        let indexed = if self.strays < 2 || is_anchor(address) { self.indexed(address) } else { 0 };
         if self.strays > NEARBY || self.run_end == 0 {
             return indexed;
         }
@@ -142,7 +183,7 @@ impl Replay {
         let Some(entry) = self.log().get_mut(position) else { return };
         *entry = address;
         self.len += 1;
-        if anchored || position.is_multiple_of(ANCHOR_SPACING) {
+        if anchored || is_anchor(address) {
             self.anchor(address, position);
         }
     }
@@ -171,9 +212,11 @@ impl Replay {
             return false;
         }
         self.index_bits = (self.room / 4).max(2).ilog2();
-        for position in (1..self.len.min(2)).chain((ANCHOR_SPACING..self.len).step_by(ANCHOR_SPACING)) {
+        for position in 1..self.len {
             let address = self.entry(position);
-            self.anchor(address, position);
+            if position == 1 || is_anchor(address) {
+                self.anchor(address, position);
+            }
         }
         true
     }
@@ -227,6 +270,8 @@ impl Replay {
     /// Empties the log and returns its memory.
     pub fn forget(&mut self) {
         self.hits += self.run_length() as u64;
+        self.misses += self.batch_len() as u64;
+        (self.limit, self.frontier) = (0, 0);
         self.park();
         if let Some(allowance) = self.allowance.filter(|_| self.mapping != 0) {
             // SAFETY: the mapping is ours and this long, and whatever still reads it gets zeros.
@@ -243,7 +288,8 @@ impl Replay {
 
     /// Accesses that matched the log, accesses that did not, and the entries that it holds.
     pub fn statistics(&self) -> (u64, u64, usize) {
-        (self.hits + self.run_length() as u64, self.misses, self.len.saturating_sub(1))
+        let batch = self.batch_len();
+        (self.hits + self.run_length() as u64, self.misses + batch as u64, self.len.saturating_sub(1) + batch)
     }
 }
 
@@ -259,7 +305,7 @@ impl Generator for Replay {
 
     fn review(&mut self) -> Review {
         let (hits, misses, _) = self.statistics();
-        let fresh = (hits.saturating_sub(self.reviewed.0), misses - self.reviewed.1);
+        let fresh = (hits.saturating_sub(self.reviewed.0), misses.saturating_sub(self.reviewed.1));
         self.reviewed = (hits, misses);
         if self.full && !self.busy {
             self.judge_full_log(hits);
@@ -277,11 +323,18 @@ impl Generator for Replay {
             self.dormant -= 1;
             return;
         }
-        match if self.room > 1 { self.find(live) } else { 0 } {
+        let rejoined = if self.limit != 0 { self.take_batch(live) } else { 0 };
+        match if rejoined == 0 && self.room > 1 { self.find(live) } else { rejoined } {
             0 => {
                 self.append(live, self.strays == 0);
                 self.strays += 1;
                 self.misses += 1;
+                // A batch delays finding the place again, so it stays small beside the stretch so far.
+                let batch = (self.strays / 8).min(BATCH).min(self.room.saturating_sub(self.len));
+                if self.strays > 4 * ANCHOR_SPACING && batch > 0 {
+                    self.frontier = (self.mapping + self.len * 8) as u64;
+                    self.limit = self.frontier + batch as u64 * 8;
+                }
             }
             position => self.follow(position, live),
         }
