@@ -5,6 +5,7 @@ pub mod support;
 mod aging;
 mod control;
 mod examples;
+mod models;
 mod optimize;
 mod orders;
 mod rebuilds;

@@ -10,15 +10,19 @@ use crate::nest::{Block, Count, Loop, Monomial, Term};
 
 const MAX_LEVELS: usize = 6;
 
-/// The most that one index adds to a trip count. Steeper trapezoids are large enough to fold.
-const MAX_SLOPE: i64 = 2;
+/// The most that one index adds to a trip count, unless a row is seen to end elsewhere.
+pub(super) const MAX_SLOPE: i64 = 2;
 
-/// The search is exponential at worst: each depth may visit this many rows, and a few for each address.
-const ROW_BUDGET: usize = 20_000;
-const ROWS_PER_ADDRESS: usize = 4;
+/// The search is exponential at worst: each try may visit this many rows, and some for each address.
+/// The try with more short loops, which rarely ends by itself, gets that many times fewer.
+const ROW_BUDGET: usize = 60_000;
+const ROWS_PER_ADDRESS: usize = 16;
 
-/// A first row is assumed to be this short, or to end this close to the end of the first run.
-const ROW_SLACK: usize = 16;
+/// A loop that could go on is tried as ending only up to this trip count: first one, then the other.
+const SHORT_LOOPS: [usize; 2] = [1, 8];
+
+/// What checking a solution costs, in rows.
+const CHECK_ROWS: usize = 500;
 
 /// A point of the solution space. Levels count from the innermost, as loops are added outside.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +35,7 @@ struct Node {
     indices: [i64; MAX_LEVELS],
     steps: [Option<u64>; MAX_LEVELS],
     constants: [i64; MAX_LEVELS],
-    slopes: [[Option<i8>; MAX_LEVELS]; MAX_LEVELS],
+    slopes: [[Option<i32>; MAX_LEVELS]; MAX_LEVELS],
 }
 
 impl Node {
@@ -48,7 +52,7 @@ impl Node {
     }
 
     fn with_slope(mut self, level: usize, outer: usize, slope: i64) -> Self {
-        self.slopes[level][outer] = Some(slope as i8);
+        self.slopes[level][outer] = Some(slope as i32);
         self
     }
 
@@ -91,7 +95,11 @@ struct Search<'a> {
 }
 
 /// The shallowest perfect affine nest that begins with `values` and that `accept` turns into a phase.
-pub(super) fn search(values: &[u64], accept: impl Fn(Term) -> Option<Phase>) -> Option<Phase> {
+pub(super) fn search(
+    values: &[u64],
+    max_depth: usize,
+    accept: impl Fn(Term) -> Option<Phase>,
+) -> Option<Phase> {
     let mut runs = vec![1; values.len()];
     for at in (0..values.len().checked_sub(1)?).rev() {
         let is_straight = values.get(at + 2).is_some_and(|third| {
@@ -101,10 +109,12 @@ pub(super) fn search(values: &[u64], accept: impl Fn(Term) -> Option<Phase>) -> 
     }
     let first_run = runs[0] as usize;
     let mut search = Search { values, runs, untried: Vec::new(), budget: 0 };
-    for depth in 2..=MAX_LEVELS {
+    for (depth, short) in
+        (2..=MAX_LEVELS.min(max_depth)).flat_map(|depth| SHORT_LOOPS.map(|short| (depth, short)))
+    {
         search.untried.clear();
-        search.budget = ROW_BUDGET + ROWS_PER_ADDRESS * values.len();
-        for row in (1..=first_run).filter(|row| *row <= ROW_SLACK || row + ROW_SLACK >= first_run) {
+        search.budget = (ROW_BUDGET + ROWS_PER_ADDRESS * values.len()) / short;
+        for row in (1..=first_run).filter(|row| *row <= short || row + short > first_run) {
             let mut node = Node { depth: 2, ..Node::default() };
             node.constants[0] = row as i64;
             search.untried.push(node);
@@ -112,8 +122,8 @@ pub(super) fn search(values: &[u64], accept: impl Fn(Term) -> Option<Phase>) -> 
         while let Some(node) = search.untried.pop()
             && search.budget > 0
         {
-            search.budget -= 1;
-            let found = search.follow(node, depth).filter(|node| node.depth == depth);
+            let found = search.follow(node, depth, short as i64).filter(|node| node.depth == depth);
+            search.budget = search.budget.saturating_sub(if found.is_some() { CHECK_ROWS } else { 1 });
             if let Some(phase) = found.and_then(|node| accept(node.nest(values[0]))) {
                 return Some(phase);
             }
@@ -124,7 +134,7 @@ pub(super) fn search(values: &[u64], accept: impl Fn(Term) -> Option<Phase>) -> 
 
 impl Search<'_> {
     /// Runs a nest to the end of the addresses, noting each choice not taken.
-    fn follow(&mut self, mut node: Node, max_depth: usize) -> Option<Node> {
+    fn follow(&mut self, mut node: Node, max_depth: usize, short: i64) -> Option<Node> {
         while node.done < self.values.len() {
             let level = node.level;
             let trips = node.indices[level] + 1;
@@ -133,13 +143,22 @@ impl Search<'_> {
                     if node.depth < max_depth {
                         let mut wrapped = node.end_loop();
                         (wrapped.constants[level], wrapped.depth) = (trips, node.depth + 1);
+                        let is_last_such = |last: &mut Node| {
+                            last.level == wrapped.level
+                                && last.depth == wrapped.depth
+                                && last.constants[level] == trips - 1
+                        };
+                        self.untried.pop_if(|last| trips > short + 1 && is_last_such(last));
                         self.untried.push(wrapped);
                     }
                     node.next_iteration();
                 }
                 (known, Some(outer)) if level == 0 => {
                     self.row_start(&mut node)?;
-                    let slopes = (1..=MAX_SLOPE).rev().flat_map(|slope| [-slope, slope]);
+                    let whole_run =
+                        Some(i64::from(self.runs[node.done]) - known).filter(|slope| slope.abs() > MAX_SLOPE);
+                    let slopes =
+                        whole_run.into_iter().chain((1..=MAX_SLOPE).rev().flat_map(|slope| [-slope, slope]));
                     self.untried.extend(
                         slopes
                             .filter(|slope| known + slope > 0)

@@ -35,7 +35,10 @@ impl Archive {
                 Term::Block(block) => block.into_base(),
                 Term::Loop(_) => last.values().collect(),
             };
-            values.extend(phase.values());
+            match &phase.nest {
+                Term::Block(block) => values.extend_from_slice(block.base()),
+                Term::Loop(_) => values.extend(phase.values()),
+            }
             phase = Phase::whole(start, Term::Block(Block::literal(values)));
         }
         if phase.kind == Kind::Forgotten

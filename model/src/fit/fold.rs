@@ -38,7 +38,8 @@ impl Folder {
                 changed |= self.split_literals();
             }
             let mut groups = 1..=MAX_GROUP.min(self.tape.len().div_ceil(2));
-            if !groups.any(|group| self.pass(group, mode)) {
+            let firsts: Vec<u64> = self.tape.iter().map(|item| item.first).collect();
+            if !groups.any(|group| may_fold(&firsts, group) && self.pass(group, mode)) {
                 return changed;
             }
             changed = true;
@@ -124,6 +125,9 @@ impl Folder {
         let is_cheap = group <= SMALL_GROUP
             && (tape.len() <= SHORT_TAPE || group == 1 && tape[at].phase.nest.depth() > 1);
         let mut best = None;
+        if mode != Mode::Final && !is_alike(1) {
+            return None;
+        }
         for degree in 1..=if group <= SMALL_GROUP { MAX_DEGREE } else { 1 } {
             let next = at + (degree + 1) * group;
             let is_promising = next < tape.len() && residue(degree, |n| tape[at + n * group].first) == 0;
@@ -208,6 +212,21 @@ impl Folder {
             self.exceptions.entry(index).or_insert(address);
         }
         self.tape.find(indices.start)
+    }
+}
+
+/// A quick test, on the first address of each item, of whether a sweep could find anything.
+fn may_fold(firsts: &[u64], group: usize) -> bool {
+    let is_straight = |degree: usize, step: usize| {
+        let mut places = (0..firsts.len().saturating_sub((degree + 1) * group)).step_by(step);
+        places.any(|at| residue(degree, |n| firsts[at + n * group]) == 0)
+    };
+    match group {
+        1 => true,
+        ..=SMALL_GROUP => {
+            firsts.len() <= SHORT_TAPE || is_straight(1, 1) || is_straight(2, 1) || is_straight(3, 1)
+        }
+        _ => is_straight(1, group),
     }
 }
 

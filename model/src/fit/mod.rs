@@ -110,6 +110,12 @@ impl Fitter {
         }
     }
 
+    /// Lowers the bound of a running fitter, as if it were [`Self::bounded`] by `bytes` from now on.
+    pub fn limit(&mut self, bytes: usize) {
+        self.budget = self.budget.min((bytes / 8).max(MIN_WEIGHT));
+        self.archive.shrink_to(self.budget / 2);
+    }
+
     /// Limits nests to `depth` loops, at least one. Deeper loops of constant size stay periodic
     /// numbers; others end their phase.
     pub fn depth(mut self, depth: usize) -> Self {
@@ -207,13 +213,14 @@ impl Fitter {
         if self.weight() > most {
             self.folder.fold(Mode::Tolerant);
         }
-        if self.weight() > most {
+        let is_irregular = self.weight() > most;
+        if is_irregular {
             self.retire(most / 4);
         }
         if self.folder.exceptions.len() > self.budget / 4 {
             self.forgotten_exceptions += mem::take(&mut self.folder.exceptions).len() as u64;
         }
-        self.credit = self.weight().max(MIN_WEIGHT);
+        self.credit = if is_irregular { most + 1 } else { self.weight() }.max(MIN_WEIGHT);
         self.resume();
     }
 

@@ -7,17 +7,25 @@ use crate::nest::{Count, Loop, Term};
 use crate::{Kind, Phase};
 
 /// The stride-guided search looks at this many addresses; the rest only confirm what it finds.
-pub(super) const SEARCH_PREFIX: usize = 1 << 17;
+pub(super) const SEARCH_PREFIX: usize = 1 << 16;
 
 /// A small nest that folding missed leaves a description of at most this many words.
 const SEARCH_COST: i64 = 2000;
+
+/// Nor does it leave more literals in a row than this.
+const SEARCH_LITERALS: u64 = 64;
 
 /// One perfect affine nest for the whole stream, if that is a shorter description.
 pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, prefix: usize) -> Option<Phase> {
     let len = phases.last()?.end();
     let cost = phases.iter().map(Phase::cost).sum::<i64>() + 2 * exceptions.len() as i64;
     let is_done = matches!(phases, [phase] if is_perfect(&phase.nest) && exceptions.is_empty());
-    if is_done || cost > SEARCH_COST || phases.iter().any(|phase| phase.kind == Kind::Forgotten) {
+    let is_listed = |phase: &Phase| phase.kind == Kind::Literal && phase.len > SEARCH_LITERALS;
+    if is_done
+        || phases.iter().any(is_listed)
+        || cost > SEARCH_COST
+        || phases.iter().any(|phase| phase.kind == Kind::Forgotten)
+    {
         return None;
     }
     let addresses = || {
@@ -25,14 +33,18 @@ pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, pre
             .zip(phases.iter().flat_map(Phase::values))
             .map(|(index, value)| *exceptions.get(&index).unwrap_or(&value))
     };
-    affine::search(&addresses().take(prefix).collect::<Vec<_>>(), |nest| {
+    // Each loop takes at least two words.
+    affine::search(&addresses().take(prefix).collect::<Vec<_>>(), cost as usize / 2 - 1, |nest| {
         nest.check().ok()?;
         let Term::Loop(mut root) = nest else { return None };
         let horizon = root.horizon();
         let (whole, size) = root.whole_intervals(0, horizon, len);
         root.count = Count::fixed(if size < len { horizon.min(whole + 1) } else { whole });
+        let is_gentle =
+            !root.any_count(&|count| count.slopes.iter().any(|slope| slope.abs() > affine::MAX_SLOPE));
         let phase = Phase::whole(0, Term::Loop(root));
-        let is_convincing = phase.len == len || phase.len > len && phase.trips() >= tape::MIN_INTERVALS;
+        let is_convincing =
+            phase.len == len && is_gentle || phase.len >= len && phase.trips() >= tape::MIN_INTERVALS;
         let is_shorter = phase.cost() <= cost && (phase.cost() as u64) < len;
         let phase = Phase { len, ..phase };
         (is_convincing && is_shorter && addresses().eq(phase.values())).then_some(phase)
@@ -41,7 +53,7 @@ pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, pre
 
 fn is_perfect(term: &Term) -> bool {
     match term {
-        Term::Block(block) => block.width() == 1,
+        Term::Block(block) => !(2..=SEARCH_LITERALS as usize).contains(&block.width()),
         Term::Loop(Loop { body, .. }) => body.len() == 1 && is_perfect(&body[0]),
     }
 }

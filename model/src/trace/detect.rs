@@ -4,7 +4,7 @@ use super::fields::{self, hex_digits, is_access_kind, is_hex, number, quoted, wo
 use super::layout::{self, Columns, Layout};
 use super::{Fault, Format, Options, Radix};
 
-/// A line that is not idle, with its number.
+/// A line, with its number.
 pub(super) type Line<'a> = (u64, &'a [u8]);
 
 /// The most lines of titles and notes above the data.
@@ -23,8 +23,8 @@ fn at(line: &Line, cause: String) -> Fault {
     Fault { line: Some(line.0), cause }
 }
 
-/// The layout, and the number of the first line of data. `comments` are those above the first line.
-pub(super) fn detect(lines: &[Line], comments: &[&[u8]], options: &Options) -> Result<(Layout, u64), Fault> {
+/// The layout, and the number of the first line of data.
+pub(super) fn detect(lines: &[Line], comments: &[Line], options: &Options) -> Result<(Layout, u64), Fault> {
     let format = options.format.or_else(|| tool_format(lines));
     let first = |test: fn(&[u8]) -> bool| {
         let found = lines.iter().take(MAX_TITLES).find(|line| test(line.1) || !is_title(line.1));
@@ -120,7 +120,7 @@ fn list(address: usize) -> Columns {
     }
 }
 
-fn columns(lines: &[Line], comments: &[&[u8]], options: &Options) -> Result<(Layout, u64), Fault> {
+fn columns(lines: &[Line], comments: &[Line], options: &Options) -> Result<(Layout, u64), Fault> {
     // A title may mention an address too, but only the header has rows under it.
     let fits = |line: &[u8], rows: &[Line]| {
         let columns = header(line)?;
@@ -135,10 +135,9 @@ fn columns(lines: &[Line], comments: &[&[u8]], options: &Options) -> Result<(Lay
     let headed =
         headed.filter_map(|row| Some((fits(lines[row].1, &lines[row + 1..])?, &lines[row + 1..]))).last();
     let commented = || {
-        comments
-            .last()
-            .and_then(|line| fits(line.trim_ascii_start().strip_prefix(b"#")?, lines))
-            .map(|columns| (columns, lines))
+        let rows = &lines[lines.iter().position(|line| !is_title(line.1))?..];
+        let above = comments.iter().rfind(|comment| comment.0 < rows[0].0)?;
+        Some((fits(above.1.splitn(2, |&byte| byte == b'#').nth(1)?, rows)?, rows))
     };
     let (mut columns, rows) = match (headed.or_else(commented), options.format) {
         (Some(found), None | Some(Format::Csv)) => found,

@@ -96,7 +96,7 @@ pub(super) fn number(field: &[u8], bare: Option<Radix>) -> Result<u64, String> {
     let is_bare = digits.len() == field.len();
     let cause = match highest {
         // What printf's %p makes of a null pointer.
-        16.. if field == b"(nil)" => return Ok(0),
+        16.. if field.eq_ignore_ascii_case(b"(nil)") => return Ok(0),
         16.. if field.windows(2).any(|pair| pair.eq_ignore_ascii_case(b"e+")) => {
             "is rounded, as by a spreadsheet; export the addresses as text"
         }

@@ -192,7 +192,8 @@ pub(super) fn is_valgrind_note(line: &[u8]) -> bool {
 pub(super) fn memtrace(line: &[u8]) -> Option<(bool, &[u8])> {
     let mut words = words(line);
     let (address, size, kind) = (words.next()?, words.next()?, words.next()?);
-    (is_size(size) && !is_size(kind)).then_some((matches!(kind, b"r" | b"w" | b"R" | b"W"), address))
+    (fields::is_hex(fields::hex_digits(address).unwrap_or(address)) && is_size(size) && !is_size(kind))
+        .then_some((matches!(kind, b"r" | b"w" | b"R" | b"W"), address))
 }
 
 pub(super) fn is_memtrace_title(line: &[u8]) -> bool {

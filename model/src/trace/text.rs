@@ -11,6 +11,7 @@ use super::{Fault, Options, Radix};
 
 /// The layout is told from this much of the text, which is also the longest line.
 const HEAD: usize = 8 * BUFFER;
+const HEAD_LINES: usize = 10_000;
 
 pub(super) fn read(mut input: impl Read, options: &Options, sink: &mut Sink) -> Result<(), Fault> {
     let mut buffer = vec![0; HEAD + 1];
@@ -58,12 +59,12 @@ impl Reader {
     /// Gives none for a text of nothing but idle lines.
     fn detect(text: &[u8], newline: u8, lines_done: u64, options: &Options) -> Result<Option<Self>, Fault> {
         let all = || (lines_done + 1..).zip(text.split(|&byte| byte == newline));
-        let lines: Vec<_> = all().filter(|line| !fields::is_idle(line.1)).collect();
+        let lines: Vec<_> = all().filter(|line| !fields::is_idle(line.1)).take(HEAD_LINES).collect();
         if lines.is_empty() {
             return Ok(None);
         }
-        let above = all().map(|line| line.1).take_while(|line| fields::is_idle(line));
-        let comments: Vec<_> = above.filter(|line| line.iter().any(u8::is_ascii_alphabetic)).collect();
+        let is_comment = |line: &[u8]| fields::is_idle(line) && line.iter().any(u8::is_ascii_alphabetic);
+        let comments: Vec<_> = all().take(HEAD_LINES).filter(|line| is_comment(line.1)).collect();
         let (layout, first_line) = detect(&lines, &comments, options)?;
         Ok(Some(Self { layout, first_line, newline }))
     }

@@ -1,6 +1,9 @@
 //! Tests of the library through its public interface.
 
+mod files;
 mod papers;
 mod properties;
 mod shapes;
 mod support;
+#[cfg(feature = "traces")]
+mod traces;

@@ -15,6 +15,17 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
+    fn random_nests_come_back_as_one_nest(seed: u64) {
+        let (trace, steps) = affine_nest(&mut Random(seed));
+        // Neighbouring loops without a step look like one loop whose trip count need not be affine.
+        if steps.len() > 3 && steps.windows(2).any(|pair| pair == [0, 0]) {
+            checked_fit(&trace);
+        } else {
+            one_nest(&trace, steps.len());
+        }
+    }
+
+    #[test]
     fn any_sequence_round_trips(trace in prop_oneof![vec(0..3_u64, 0..400), vec(any::<u64>(), 0..50)]) {
         checked_fit(&trace);
     }

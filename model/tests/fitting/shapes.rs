@@ -261,6 +261,15 @@ fn a_bounded_fitter_forgets_noise_and_keeps_nests() {
 }
 
 #[test]
+fn a_bound_can_be_lowered_later() {
+    let mut fitter = Fitter::new();
+    fitter.push_slice(&Random(12).addresses(600_000));
+    fitter.limit(64 << 10);
+    let stream = fitter.finish();
+    assert_eq!((stream.len(), stream.phases()[0].kind()), (600_000, Kind::Forgotten));
+}
+
+#[test]
 fn rows_at_random_places_share_a_step() {
     let mut random = Random(11);
     let row = |first: u64| (0..20 + first / 16 % 50).map(move |j| first + 8 * j);

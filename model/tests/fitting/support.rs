@@ -77,7 +77,8 @@ pub fn ks(size: usize, passes: usize, random: &mut Random) -> Vec<u64> {
 }
 
 /// A perfect affine nest of up to five levels: rectangles, triangles, trapezoids, zero steps.
-pub fn affine_nest(random: &mut Random) -> (Vec<u64>, usize) {
+/// It gives the trace and the steps.
+pub fn affine_nest(random: &mut Random) -> (Vec<u64>, Vec<i64>) {
     let depth = 1 + random.below(5);
     let most = [200, 40, 14, 8, 5][depth - 1];
     let (mut bounds, mut highest) = (Vec::new(), Vec::<i64>::new());
@@ -105,7 +106,8 @@ pub fn affine_nest(random: &mut Random) -> (Vec<u64>, usize) {
         let (constant, slope, outer) = bounds[t.len()];
         constant + slope * t.get(outer).unwrap_or(&0)
     };
-    (nest(depth, trips, |t| t.iter().zip(&steps).map(|(t, step)| t * step).sum()), depth)
+
+    (nest(depth, trips, |t| t.iter().zip(&steps).map(|(t, step)| t * step).sum()), steps)
 }
 
 /// Pieces of nests, repeats and noise, in a small range so that accidents abound.
