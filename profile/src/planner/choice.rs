@@ -32,8 +32,8 @@ const REPEATING: f64 = 0.35;
 const GOVERNABLE_TRIPS: f64 = 64.0;
 /// The same for a pointer chase, whose iterations are slower.
 const GOVERNABLE_CHASE_TRIPS: f64 = 16.0;
-/// A loop this long is better timed by itself than from a loop around it.
-const SELF_GOVERNING_TRIPS: f64 = 256.0;
+/// A loop that runs so many iterations for each of a loop around it is better timed by itself.
+const SELF_GOVERNING_TRIPS: f64 = 128.0;
 /// In an iteration of more cycles, one miss is not worth a prefetch.
 const LONG_ITERATION: f64 = 20_000.0;
 /// A larger loop is not copied for the sake of a short one inside it.
@@ -72,6 +72,9 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
         None if creeps => in_outer_loop(heat, site).ok_or(Reason::HardwareCovers)?,
         None => generator(heat, site)?,
     };
+    if matches!(generator, Generator::Stride { bytes, .. } if bytes.unsigned_abs() <= LINE) {
+        return Err(Reason::HardwareCovers);
+    }
     let (outer, region) = governed_loop(heat, site, generator);
     if heat.outward(site).take(outer as usize + 1).any(|id| loops[id].unclonable) {
         return Err(Reason::Unclonable);
@@ -152,8 +155,7 @@ fn generator(heat: &Heat, site: usize) -> Result<Generator, Reason> {
 fn continues_across_entries(heat: &Heat, look_ahead: &LookAhead) -> bool {
     let feeders = look_ahead.feeders.iter().map(|&feeder| feeder as usize);
     let mut roots = feeders.filter(|&it| heat.look_ahead(it, 0).is_some_and(|its| its.depth == 0)).peekable();
-    roots.peek().is_some()
-        && roots.all(|root| walks::leaping_at_entries(&heat.sites[root].walks).is_some_and(|it| it < 0.3))
+    roots.peek().is_some() && roots.all(|root| walks::resuming(&heat.sites[root].walks) >= 0.5)
 }
 
 /// A look-ahead in the nearest outer loop that is long enough.
@@ -190,6 +192,7 @@ pub fn yield_to_inner_loops(heat: &Heat, choices: &mut Choices) {
     let chosen: Vec<_> = choices.iter().filter_map(|(&site, choice)| Some((site, (*choice).ok()?))).collect();
     let regions: Vec<_> =
         chosen.iter().map(|&(site, generator)| governed_loop(heat, site, generator).1).collect();
+    let iterations = |id: usize| heat.samples.loops[id].iterations as f64;
     let stall = |region: usize| -> f64 {
         chosen
             .iter()
@@ -204,7 +207,7 @@ pub fn yield_to_inner_loops(heat: &Heat, choices: &mut Choices) {
             let inside =
                 |id: usize| heat.outward(other).skip_while(|&it| it != its_region).skip(1).any(|it| it == id);
             let outweighed = inside(region)
-                && heat.loops[its_region].trips >= SELF_GOVERNING_TRIPS
+                && iterations(its_region) >= SELF_GOVERNING_TRIPS * iterations(region)
                 && stall(its_region) * 4.0 > stall(region);
             let passed_over = matches!(generator, Generator::LookAhead { across_entries: true, .. })
                 && heat.outward(other).nth(1) == Some(own)

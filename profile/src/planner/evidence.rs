@@ -7,13 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 
 use super::heat::Heat;
+use super::lines::Leaders;
 use crate::plan::{Evidence, Number, Role};
-use crate::samples::Outline;
+use crate::samples::{Burst, Entry};
 
 /// A nest that gives less of the samples is not worth showing.
 const WORTH_SHOWING: f64 = 0.3;
 /// A longer nest is a list of addresses in disguise.
 const LONGEST_NEST: usize = 600;
+
+/// How much of one run is fitted: so many bursts of so many addresses, and outlines that imply so many.
+const BURSTS: usize = 3;
+const LONGEST_BURST: usize = 4096;
+const LONGEST_OUTLINE: u64 = 1 << 18;
 
 /// One run's model of a site.
 struct Modelled {
@@ -22,10 +28,11 @@ struct Modelled {
     coverage: f64,
 }
 
-pub fn gather(heat: &Heat, site: usize) -> Evidence {
+pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
     let sampled = &heat.sites[site];
     let runs: BTreeSet<_> = sampled.walks.iter().map(|walk| walk.run).collect();
-    let models: Vec<_> = runs.into_iter().filter_map(|run| model(heat, site, run)).collect();
+    let siblings = siblings(heat, site, leaders);
+    let models: Vec<_> = runs.into_iter().filter_map(|run| model(heat, site, &siblings, run)).collect();
     let shown = models.iter().max_by(|left, right| {
         left.coverage.total_cmp(&right.coverage).then_with(|| right.nest.cmp(&left.nest))
     });
@@ -46,8 +53,18 @@ fn two_digits(value: f64) -> u64 {
     ((value / unit).round() * unit) as u64
 }
 
+/// The sites that are read as one stream with this one: those that share a prefetch with it and touch as
+/// much. Unrolling has made them of one loop, such as the three rows of a block.
+fn siblings(heat: &Heat, site: usize, leaders: &Leaders) -> Vec<u32> {
+    let Some(&(leader, _)) = leaders.get(&site) else { return vec![site as u32] };
+    let alike = |other: usize| heat.site(other).extent == heat.site(site).extent;
+    let members = leaders.iter().filter(|&(&member, led)| led.0 == leader && alike(member));
+    let members: Vec<_> = members.map(|(&member, _)| member as u32).collect();
+    if members.len() >= 3 { members } else { vec![site as u32] }
+}
+
 /// The best model of one run: of its whole stream, else of a burst or of an outline of its rows.
-fn model(heat: &Heat, site: usize, run: u64) -> Option<Modelled> {
+fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelled> {
     let worth_showing = |it: &Modelled| it.coverage >= WORTH_SHOWING && it.nest.len() <= LONGEST_NEST;
     let whole = heat.samples.sites[site].whole.iter().filter(|whole| whole.run == run).find_map(|whole| {
         Some(Modelled { nest: whole.nest.clone()?, shape: whole.shape.clone()?, coverage: whole.coverage })
@@ -55,45 +72,60 @@ fn model(heat: &Heat, site: usize, run: u64) -> Option<Modelled> {
     if let Some(whole) = whole.filter(worth_showing) {
         return Some(whole);
     }
-    let walks = heat.sites[site].walks.iter().filter(|walk| walk.run == run).take(2);
-    let outlines = &heat.samples.loops[heat.site(site).in_loop as usize].outlines;
-    let outlines = outlines.iter().filter(|outline| outline.run == run).take(2);
-    let bursts: Vec<_> = walks.filter_map(|walk| summarise(&forerun_model::fit(&walk.addresses))).collect();
+    let a_loop = &heat.samples.loops[heat.site(site).in_loop as usize];
+    let fit = |burst: &Burst| {
+        let accesses = burst.accesses.iter().filter(|access| siblings.contains(&access.site));
+        summarise(&forerun_model::fit(
+            &accesses.map(|access| access.address).take(LONGEST_BURST).collect::<Vec<_>>(),
+        ))
+    };
+    let bursts: Vec<_> =
+        a_loop.bursts.iter().filter(|burst| burst.run == run).take(BURSTS).map(fit).collect();
+    let coverage =
+        bursts.iter().flatten().map(|burst| burst.coverage).sum::<f64>() / bursts.len().max(1) as f64;
     // An outline assumes that each row keeps its first stride, which the bursts have to bear out.
-    let straight = bursts.iter().any(|burst| {
+    let straight = bursts.iter().flatten().any(|burst| {
         let constant =
             matches!(burst.shape.levels.last(), Some(level) if matches!(level.step, Step::Constant(_)));
-        constant
-            && burst.shape.step_coverage >= 0.9
-            && burst.shape.levels.len() <= 2
-            && !has_short_rows(&burst.shape)
+        constant && burst.coverage >= 0.9 && !has_short_rows(&burst.shape)
     });
-    let outlines =
-        outlines.filter(|_| straight).filter_map(|outline| summarise(&rows(outline, site as u32)?));
-    let depth = |it: &Modelled| (it.coverage >= 0.9, it.shape.levels.len(), (it.coverage * 100.0) as u32);
-    bursts.into_iter().chain(outlines).filter(worth_showing).max_by_key(depth)
+    // Half an outline is less likely to span a restart of the nest.
+    let outlines = a_loop.outlines.iter().filter(|outline| outline.run == run && straight).take(2);
+    let parts = outlines.flat_map(|outline| {
+        let (first, second) = outline.entries.split_at(outline.entries.len() / 2);
+        [first, second, &outline.entries]
+    });
+    let outlined = parts.filter_map(|entries| summarise(&rows(entries, site as u32)?));
+    let merit = |it: &Modelled| {
+        // Any two phases make a loop of two trips, so the paper asks for three.
+        let real = it.shape.levels.iter().all(|level| !matches!(level.trips, Trips::Constant(..3)));
+        (real, it.shape.coverage >= 0.9, it.shape.levels.len(), (it.shape.coverage * 100.0) as u32)
+    };
+    let best = bursts.into_iter().flatten().chain(outlined).filter(worth_showing).max_by_key(merit)?;
+    Some(Modelled { coverage, ..best }).filter(worth_showing)
 }
 
 fn has_short_rows(shape: &Shape) -> bool {
     shape.levels.len() > 1 && matches!(shape.levels[shape.levels.len() - 1].trips, Trips::Constant(..64))
 }
 
+/// The dominant nest. It stands for the rows of irregular start or length that have its innermost step.
 fn summarise(stream: &Stream) -> Option<Modelled> {
-    let shape = stream.shape()?;
-    Some(Modelled { nest: stream.dominant_nest()?, coverage: shape.coverage, shape })
+    let (shape, mut nest) = (stream.shape()?, stream.dominant_nest()?);
+    if shape.coverage < shape.step_coverage / 2.0 {
+        nest = format!("{}\n// and more like it, of other starts and lengths", nest.trim_end());
+    }
+    Some(Modelled { nest, coverage: shape.step_coverage.max(shape.coverage), shape })
 }
 
-/// The stream that an outline implies for a site.
-fn rows(outline: &Outline, site: u32) -> Option<Stream> {
-    let mut fitter = Fitter::bounded(1 << 20);
-    for entry in &outline.entries {
+/// The stream that some entries of an outline imply for a site.
+fn rows(entries: &[Entry], site: u32) -> Option<Stream> {
+    let (mut fitter, mut room) = (Fitter::bounded(1 << 20), LONGEST_OUTLINE);
+    for entry in entries {
         let mut first = entry.first.iter().filter(|access| access.site == site).map(|access| access.address);
         let start = first.next()?;
-        fitter.push_run(
-            start,
-            first.next().map_or(0, |second| second.wrapping_sub(start)),
-            entry.trips.min(1 << 24),
-        );
+        room = room.checked_sub(entry.trips)?;
+        fitter.push_run(start, first.next().map_or(0, |second| second.wrapping_sub(start)), entry.trips);
     }
     Some(fitter.finish())
 }

@@ -22,8 +22,9 @@ pub struct Heat<'a> {
 pub struct LoopHeat {
     /// Mean iterations for each entry.
     pub trips: f64,
-    /// Its estimated time, without inner loops.
+    /// Its estimated time, without inner loops, and the part of it that stalls.
     pub cycles: f64,
+    pub stalled: f64,
     /// The cycles of one iteration's work and of its stalls, with inner loops.
     pub work: f64,
     pub stalls: f64,
@@ -74,6 +75,7 @@ impl<'a> Heat<'a> {
             // ones do: each overstates the time, so the lesser is the better estimate.
             let pace = sampled.pace.percentile(50).map_or(f64::MAX, |pace| pace.max(1) as f64);
             heat.cycles = sampled.iterations as f64 * pace.min(heat.work + heat.stalls);
+            heat.stalled = heat.cycles * heat.stalls / (heat.work + heat.stalls).max(1.0);
         }
         for (id, a_loop) in function.loops.iter().enumerate().rev() {
             let Some(parent) = a_loop.parent.map(|parent| parent as usize).filter(|&parent| parent < id)

@@ -22,9 +22,9 @@ use crate::plan::{self, Decision, Generator, Plan, Prefetch, Reason};
 use crate::samples::Profile;
 use heat::Heat;
 
-/// A loop is hot from this share of the estimated time. Set-up weighs more in training than in use,
-/// so the bar is low.
-const HOT_SHARE: f64 = 0.003;
+/// A loop is hot from this share of the estimated time, or if its stalls alone make up the second.
+/// Set-up weighs more in training than in use, so the bar is low.
+const HOT_SHARE: (f64, f64) = (0.01, 0.003);
 /// The instructions that may be copied: at least this many, or this share of those in loops. That
 /// keeps a large program's growth under 5%.
 const COPY_ALLOWANCE: (f64, f64) = (4000.0, 0.04);
@@ -54,8 +54,7 @@ struct Verdict {
 pub fn plan(profile: &Profile, options: Options) -> Plan {
     let heats: Vec<_> = profile.functions.values().map(Heat::new).collect();
     let total: f64 = heats.iter().flat_map(|heat| &heat.loops).map(|it| it.cycles).sum();
-    let mut verdicts: Vec<_> =
-        heats.par_iter().map(|heat| decide(heat, total * HOT_SHARE, options)).collect();
+    let mut verdicts: Vec<_> = heats.par_iter().map(|heat| decide(heat, total, options)).collect();
     let loops = profile.functions.values().flat_map(|samples| &samples.function.loops);
     let instructions: f64 = loops.map(|a_loop| f64::from(a_loop.instructions)).sum();
     limit_growth(&mut verdicts, COPY_ALLOWANCE.0.max(COPY_ALLOWANCE.1 * instructions));
@@ -87,9 +86,13 @@ pub fn plan(profile: &Profile, options: Options) -> Plan {
     }
 }
 
-fn decide(heat: &Heat, hot_cycles: f64, options: Options) -> Vec<Verdict> {
+fn decide(heat: &Heat, total_cycles: f64, options: Options) -> Vec<Verdict> {
     let sites = &heat.samples.function.sites;
-    let is_hot = |site: &usize| heat.loop_of(*site).cycles >= hot_cycles && heat.sites[*site].accesses > 0.0;
+    let is_hot = |&site: &usize| {
+        let a_loop = heat.loop_of(site);
+        let hot = a_loop.cycles >= HOT_SHARE.0 * total_cycles || a_loop.stalled >= HOT_SHARE.1 * total_cycles;
+        hot && heat.sites[site].accesses > 0.0
+    };
     let mut open: Vec<usize> = (0..sites.len()).filter(is_hot).collect();
     let mut choices = BTreeMap::new();
     // A look-ahead's loads must not miss either, however cold their own loop is.
@@ -107,7 +110,7 @@ fn decide(heat: &Heat, hot_cycles: f64, options: Options) -> Vec<Verdict> {
     let mut verdicts: Vec<_> = by_stall
         .into_iter()
         .map(|(site, choice)| {
-            let (evidence, mut copies) = (evidence::gather(heat, site), None);
+            let (evidence, mut copies) = (evidence::gather(heat, site, &leaders), None);
             let decision = match (*choice, leaders.get(&site)) {
                 (Err(reason), _) => Decision::Refused(reason),
                 (_, Some(&(leader, _))) => Decision::SharedWith(sites[leader].access),

@@ -71,6 +71,22 @@ pub fn leaping_at_entries(walks: &[Walk]) -> Option<f64> {
     (entries().count() >= 4).then(|| share(entries()))
 }
 
+/// The share of the loop's entries that start at or soon after the place where one of the last few stopped.
+pub fn resuming(walks: &[Walk]) -> f64 {
+    share(walks.iter().flat_map(|walk| {
+        let direction = mode(walk.strides()).map_or(1, |(stride, _)| if stride < 0 { -1 } else { 1 });
+        let ends = |entry: usize| {
+            walk.entries[entry.saturating_sub(STREAMS_FOLLOWED)..=entry].iter().filter(|&&at| at > 0)
+        };
+        (1..walk.entries.len()).map(move |entry| {
+            let start = walk.addresses[walk.entries[entry]];
+            let onward =
+                |at: usize| (start.wrapping_sub(walk.addresses[at - 1]) as i64).wrapping_mul(direction);
+            ends(entry).any(|&at| (-(LINE as i64)..=4 * LINE as i64).contains(&onward(at)))
+        })
+    }))
+}
+
 /// The share of the steps that go forward by less than a page.
 pub fn advancing(walks: &[Walk]) -> f64 {
     share(walks.iter().flat_map(Walk::strides).map(|stride| (0..4096).contains(&stride)))
