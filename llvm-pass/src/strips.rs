@@ -63,17 +63,73 @@ impl Outline {
         })
     }
 
+    /// Copies the loop. The copy leaves by the same exits.
+    fn copy(&self) -> (HashMap<Block, Block>, HashMap<Value, Value>) {
+        let (blocks, twins) = clone_blocks(&self.blocks);
+        for phi in self.exits.iter().flat_map(|exit| exit.phis()) {
+            for (value, from) in phi.incoming().into_iter().filter(|(_, from)| blocks.contains_key(from)) {
+                phi.add_incoming(twins.get(&value).copied().unwrap_or(value), blocks[&from]);
+            }
+        }
+        (blocks, twins)
+    }
+
+    /// Adds a copy that runs a whole entry with the loop's own tests alone, and is charged to a counter.
+    /// Call it before [`Self::split`].
+    ///
+    /// `find` writes code that gives the counter's address, or else jumps to the block that it is given.
+    /// The copy runs if the counter covers the entry or, where its length is unknown, is positive.
+    /// `declined` writes what happens if not.
+    pub fn add_whole_copy(
+        &self,
+        builder: &Builder,
+        find: impl FnOnce(Block) -> Value,
+        declined: impl FnOnce(Value),
+    ) {
+        let gate = self.way_in.block().expect("an instruction");
+        let preheader = self.way_in.split_before();
+        let (blocks, _) = self.copy();
+        let (header, one) = (blocks[&self.header], builder.number(1));
+        gate.terminator().erase();
+        builder.at_end(gate);
+        let counter = find(preheader);
+        let allowance = builder.load_word(counter, 0);
+        let backedges = self.backedges.map(|count| builder.resize(count, builder.word, false));
+        let covered =
+            builder.compare(Predicate::LLVMIntSGT, allowance, backedges.unwrap_or(builder.number(0)));
+        let (start, other) = (builder.new_block(), builder.new_block());
+        builder.branch(covered, Likely::Unknown, start, other);
+        builder.at_end(other);
+        declined(counter);
+        builder.jump(preheader);
+
+        builder.at_end(start);
+        for phi in header.phis() {
+            phi.replace_incoming(
+                preheader,
+                phi.incoming_from(preheader).expect("the preheader leads here"),
+                start,
+            );
+        }
+        if let Some(backedges) = backedges {
+            builder.store_word(counter, 0, builder.sub(builder.sub(allowance, backedges), one));
+            builder.jump(header);
+            return;
+        }
+        builder.jump(header);
+        builder.before(header.start());
+        let before = builder.phi(header);
+        let left = builder.sub(before, one);
+        before.add_incoming(allowance, start);
+        before.add_incoming(left, blocks[&self.latch]);
+        let copies: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
+        store_on_exit(builder, &copies, &self.exits, counter, left);
+    }
+
     /// Splits the loop. `choose` writes the dispatch, at the end of an open block.
     pub fn split(&self, builder: &Builder, choose: impl FnOnce() -> Choice) -> Strips {
         let preheader = self.way_in.block().expect("an instruction");
-        let (blocks, twins) = clone_blocks(&self.blocks);
-        let twin_of = |value: Value| twins.get(&value).copied().unwrap_or(value);
-        for phi in self.exits.iter().flat_map(|exit| exit.phis()) {
-            for (value, from) in phi.incoming().into_iter().filter(|(_, from)| blocks.contains_key(from)) {
-                phi.add_incoming(twin_of(value), blocks[&from]);
-            }
-        }
-
+        let (blocks, twins) = self.copy();
         builder.before(preheader.terminator());
         let keep = |value: Value| {
             let variable = builder.variable(value.ty());
@@ -97,6 +153,24 @@ impl Outline {
         latch.drop_loop_hints();
         Strips { start: starts[0].terminator(), ends, remaining, twins }
     }
+}
+
+/// Has a word stored wherever these blocks are left, except by an exception. Gives the places behind the stores.
+fn store_on_exit(
+    builder: &Builder,
+    blocks: &[Block],
+    exits: &[Block],
+    counter: Value,
+    word: Value,
+) -> Vec<Value> {
+    let edge = |exit: &Block| {
+        let from: Vec<_> = blocks.iter().copied().filter(|block| block.successors().contains(exit)).collect();
+        let end = exit.split_predecessors(&from)?.terminator();
+        builder.before(end);
+        builder.store_word(counter, 0, word);
+        Some(end)
+    };
+    exits.iter().filter_map(edge).collect()
 }
 
 /// What the two versions have in common.
@@ -158,16 +232,7 @@ impl Shared<'_> {
         }
 
         let left = builder.sub(counter, one);
-        let mut ends = Vec::new();
-        for &exit in self.exits {
-            let from: Vec<_> =
-                blocks.iter().copied().filter(|block| block.successors().contains(&exit)).collect();
-            if let Some(edge) = exit.split_predecessors(&from) {
-                builder.before(edge.terminator());
-                builder.store_word(self.choice.counter, 0, left);
-                ends.push(edge.terminator());
-            }
-        }
+        let mut ends = store_on_exit(builder, blocks, self.exits, self.choice.counter, left);
         let check = builder.new_block();
         latch.redirect(header, check);
         for phi in phis {

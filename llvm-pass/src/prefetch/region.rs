@@ -32,6 +32,8 @@ pub struct Region<'a> {
     /// The file and line of its first site.
     pub place: String,
     pub is_recursion: bool,
+    /// Whether counting its iterations in strips would slow it measurably.
+    is_small: bool,
     outline: Option<Outline>,
     /// The instructions after which memory may be gone.
     releases: Vec<Value>,
@@ -54,12 +56,22 @@ impl<'a> Region<'a> {
         let Location { file, line, .. } = locate(task.access);
         let place = if line == 0 { "no line numbers".into() } else { format!("{}:{line}", file_name(&file)) };
         let (releases, touched_latches) = Default::default();
-        Self { id, tasks: vec![task], place, is_recursion: false, outline: None, releases, touched_latches }
+        Self {
+            id,
+            tasks: vec![task],
+            place,
+            is_recursion: false,
+            is_small: false,
+            outline: None,
+            releases,
+            touched_latches,
+        }
     }
 
     /// Notes what is needed of the analyses, once all tasks are known.
     pub fn survey(&mut self, loops: &Loops) {
         self.is_recursion = loops.all[self.id].is_recursion;
+        self.is_small = loops.all[self.id].instructions().count() <= abi::SMALL_LOOP;
         self.outline = Outline::new(loops, self.id);
         self.releases = loops.all[self.id].instructions().filter(|it| it.may_release()).collect();
         for task in &self.tasks {
@@ -84,6 +96,9 @@ impl<'a> Region<'a> {
             }
             None => Frame { orders: None, start: function.gather_locals(), strips: None },
             Some(outline) if switched => {
+                if switch.plan.governor && self.is_small {
+                    switch.add_whole_copy(outline, self);
+                }
                 let mut given = None;
                 let strips = outline.split(builder, || {
                     let orders = *given.insert(switch.orders(function, self));

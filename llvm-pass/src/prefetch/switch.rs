@@ -9,6 +9,7 @@ use forerun_runtime::prefetch::abi::{self, Slot};
 use super::layout::{Layout, state_of};
 use super::region::Region;
 use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
+use crate::strips::Outline;
 
 /// What a strip starts with.
 #[derive(Clone, Copy)]
@@ -50,11 +51,35 @@ impl Switch<'_> {
         module.structure(&[&numbers.map(Word::Number)[..], &rest].concat(), true)
     }
 
+    /// The address of this thread's pointer to its block.
+    fn pointer(&self) -> Value {
+        self.builder
+            .thread_local(self.module.thread_pointer(&format!("__forerun_state_{:016x}", self.layout.digest)))
+    }
+
+    /// Lets short entries of a plain loop skip the strips.
+    pub fn add_whole_copy(&self, outline: &Outline, region: &Region) {
+        let builder = self.builder;
+        let find = |stateless| {
+            let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
+            builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
+            builder.at_end(found);
+            builder.field(block, region.tasks[0].offset as usize + offset_of!(Slot, whole))
+        };
+        outline.add_whole_copy(builder, find, |whole| {
+            let entries = offset_of!(Slot, entries) - offset_of!(Slot, whole);
+            builder.store_word(
+                whole,
+                entries,
+                builder.add(builder.load_word(whole, entries), builder.number(1)),
+            );
+        });
+    }
+
     /// Fetches this thread's orders, at the end of an open block.
     pub fn orders(&self, function: Function, region: &Region) -> Orders {
         let builder = self.builder;
-        let pointer = self.module.thread_pointer(&format!("__forerun_state_{:016x}", self.layout.digest));
-        let pointer = builder.thread_local(pointer);
+        let pointer = self.pointer();
         let (slot, budget) = (builder.variable(builder.pointer), builder.variable(builder.word));
         let (look, ask, ready) = (builder.new_block(), builder.new_block(), builder.new_block());
         let block = builder.load(builder.pointer, pointer);

@@ -16,6 +16,7 @@ mod walks;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use forerun_runtime::prefetch::abi::SMALL_LOOP;
 use rayon::prelude::*;
 
 use crate::plan::{self, Decision, Generator, Plan, Prefetch, Reason};
@@ -127,7 +128,8 @@ fn decide(heat: &Heat, total_cycles: f64, options: Options) -> Vec<Verdict> {
                     if *count > MOST_GENERATORS {
                         Decision::Refused(Reason::Crowded)
                     } else {
-                        copies = Some((region, heat.loops[region].size));
+                        let size = heat.loops[region].size;
+                        copies = Some((region, if size <= SMALL_LOOP as f64 { 2.0 * size } else { size }));
                         Decision::Prefetch(prefetch)
                     }
                 }

@@ -4,6 +4,8 @@
 //! Each thread has one block of state for each plan, found through one thread-local pointer.
 //!
 //! ```text
+//! a small loop:   if slot.whole covers the entry: charge it there, and run the original loop to its end
+//!                 else: slot.entries += 1
 //! before a strip: slot = pointer + region.offset
 //!                 if pointer is null or slot.budget <= 0: slot = __forerun_govern(&pointer, &region)
 //!                 run the version that slot.version names, for at most slot.budget iterations
@@ -17,9 +19,12 @@ pub const MAX_DISTANCE: u64 = 1024;
 /// Bytes kept for the runtime at the start of a block.
 pub const BLOCK_HEADER: u64 = 128;
 /// Bytes kept for a [`Slot`] and the runtime's state behind it.
-pub const SLOT_BYTES: u64 = 384;
+pub const SLOT_BYTES: u64 = 448;
 /// [`Slot::scale`] at the plan's distance.
 pub const SCALE_ONE: u64 = 4;
+
+/// A loop of up to this many instructions has a third copy, for whole entries.
+pub const SMALL_LOOP: usize = 200;
 
 /// The original code.
 pub const PLAIN: u64 = 0;
@@ -44,6 +49,10 @@ pub struct Slot {
     pub version: u64,
     /// Distances are the plan's times this, over [`SCALE_ONE`].
     pub scale: u64,
+    /// Iterations that whole entries may run, in the plain version, before the strip goes on.
+    pub whole: i64,
+    /// Entries that did not run whole.
+    pub entries: u64,
 }
 
 /// A region, as the pass describes it.

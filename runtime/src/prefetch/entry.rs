@@ -8,7 +8,8 @@ use super::threads::{self, Block};
 use super::{Replay, Rows, region};
 
 /// Without memory for its state, a region runs its plain version. Threads may race on the budget.
-static mut STATELESS: Slot = Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE };
+static mut STATELESS: Slot =
+    Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE, whole: 0, entries: 0 };
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static Region) -> *mut Slot {

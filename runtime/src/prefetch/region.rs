@@ -27,6 +27,11 @@ pub struct State {
     /// Iterations of the governor's order that no strip has been granted yet.
     owed: u64,
     order_began: u64,
+    /// Iterations that have run under that order.
+    ran: u64,
+    /// The last strip's allowance for whole entries.
+    whole: u64,
+    short_entries: bool,
     /// Iterations granted to the plain and the prefetching version.
     granted: [u64; 2],
     /// Set while the runtime works here, so that a signal handler keeps out.
@@ -111,6 +116,7 @@ impl State {
         }
         self.busy = true;
         compiler_fence(SeqCst);
+        let short_entries = self.settle_whole_entries();
         let mut needs = Review { learning: false, again_in: ENDLESS, warm_up: 0 };
         let was_prefetching = self.slot.version == abi::PREFETCHING;
         if was_prefetching {
@@ -141,10 +147,32 @@ impl State {
         }
         let strip = self.owed.min(needs.again_in).max(1);
         self.owed = self.owed.saturating_sub(strip);
+        self.ran = self.ran.saturating_add(strip);
         self.granted[usize::from(order.arm != Arm::Plain)] += strip;
-        self.slot.budget = strip as i64;
+        // Whole entries cannot be cut short, so they are allowed only where that would lose nothing.
+        let resting = self.governor().is_none_or(|governor| governor.champion == Arm::Plain);
+        self.whole = if short_entries && resting && order.arm == Arm::Plain {
+            strip - (strip / 16).clamp(1, 256)
+        } else {
+            0
+        };
+        (self.slot.whole, self.slot.budget) = (self.whole as i64, (strip - self.whole) as i64);
         compiler_fence(SeqCst);
         self.busy = false;
+    }
+
+    /// Corrects the accounts for what whole entries have really run, and says whether entries are short.
+    fn settle_whole_entries(&mut self) -> bool {
+        let (entries, granted) = (core::mem::take(&mut self.slot.entries), self.whole as i64);
+        let left = core::mem::take(&mut self.slot.whole).min(granted);
+        self.ran = self.ran.saturating_add_signed(left.saturating_neg());
+        if granted > 0 {
+            // An allowance that was hardly used, or was much overrun, shows a long entry.
+            self.short_entries = left.unsigned_abs() <= granted as u64 / 2;
+        } else if self.slot.version == abi::PLAIN {
+            self.short_entries = entries >= 4;
+        }
+        self.short_entries
     }
 
     fn review(&mut self, so_far: Review) -> Review {
@@ -157,9 +185,10 @@ impl State {
 
     /// The order that the next strip belongs to.
     fn order(&mut self, needs: Review) -> Order {
-        let (fulfilled, began) = (self.owed == 0, self.order_began);
+        let (fulfilled, began, ran) = (self.owed == 0, self.order_began, self.ran.max(1));
         let Some(governor) = self.governor() else {
-            self.owed = ENDLESS;
+            // A loop that is switched off still looks in now and then, to learn that its entries are short.
+            self.owed = if settings::mode() == Mode::Off { 1 << 16 } else { ENDLESS };
             let arm = if settings::mode() == Mode::Off { Arm::Plain } else { Arm::Prefetch(0) };
             return Order { arm, iterations: ENDLESS, on_trial: false };
         };
@@ -167,10 +196,10 @@ impl State {
             return governor.order();
         }
         let now = cycles::now();
-        let outcome =
-            Outcome { cycles: now.wrapping_sub(began), learning: needs.learning, warm_up: needs.warm_up };
+        let cycles = now.wrapping_sub(began).saturating_mul(governor.order().iterations) / ran;
+        let outcome = Outcome { cycles, learning: needs.learning, warm_up: needs.warm_up };
         let order = if began == 0 { governor.order() } else { governor.next(outcome) };
-        (self.owed, self.order_began) = (order.iterations, now);
+        (self.owed, self.order_began, self.ran) = (order.iterations, now, 0);
         order
     }
 
