@@ -119,7 +119,7 @@ impl Outline {
         builder.jump(header);
         builder.before(header.start());
         let before = builder.phi(header);
-        let left = builder.sub(before, one);
+        let left = count_down(builder, before);
         before.add_incoming(allowance, start);
         before.add_incoming(left, blocks[&self.latch]);
         let copies: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
@@ -153,6 +153,12 @@ impl Outline {
         latch.drop_loop_hints();
         Strips { start: starts[0].terminator(), ends, remaining, twins }
     }
+}
+
+/// One less. If LLVM saw an induction variable, it would rewrite the loop's own in its terms, at several
+/// instructions an iteration where this takes one.
+fn count_down(builder: &Builder, counter: Value) -> Value {
+    builder.sub(builder.conceal(counter), builder.number(1))
 }
 
 /// Has a word stored wherever these blocks are left, except by an exception. Gives the places behind the stores.
@@ -231,7 +237,7 @@ impl Shared<'_> {
             );
         }
 
-        let left = builder.sub(counter, one);
+        let left = count_down(builder, counter);
         let mut ends = store_on_exit(builder, blocks, self.exits, self.choice.counter, left);
         let check = builder.new_block();
         latch.redirect(header, check);

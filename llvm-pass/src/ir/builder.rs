@@ -179,6 +179,31 @@ impl Builder {
         self.intrinsic("llvm.smax", self.word, &[value, self.number(1)])
     }
 
+    /// The same word, of which the optimiser then knows nothing. It costs no instruction.
+    pub fn conceal(&self, mut word: Value) -> Value {
+        let (constraints, dialect) = ("=r,0", llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT);
+        let ty = llvm!(LLVMFunctionType(self.word.0, &mut word.ty().0, 1, 0));
+        let nothing = llvm!(LLVMGetInlineAsm(
+            ty,
+            UNNAMED,
+            0,
+            constraints.as_ptr().cast(),
+            constraints.len(),
+            0,
+            0,
+            dialect,
+            0
+        ));
+        let call = llvm!(LLVMBuildCall2(self.raw, ty, nothing, &mut word.0, 1, UNNAMED));
+        // `memory` with the value zero is `memory(none)`.
+        for name in ["memory", "nounwind", "willreturn"] {
+            let attribute =
+                llvm!(LLVMCreateEnumAttribute(self.context, super::value::attribute_kind(name), 0));
+            llvm!(LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, attribute));
+        }
+        Value(call)
+    }
+
     pub fn freeze(&self, value: Value) -> Value {
         Value(llvm!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
     }
