@@ -1,21 +1,31 @@
-/* A recursive sum over a search tree that was grown from random keys. */
+/* A recursive sum over a random binary tree whose nodes lie scattered in a pool. */
 #include "kernel.h"
 
 typedef struct Tree {
   struct Tree *left, *right;
-  long key, weight;
+  long key, weight, payload[4];
 } Tree;
 
 static Tree *root;
 
+/* A tree of the `count` nodes of the pool that `order` names. */
+static Tree *grow(Tree *pool, const int *order, long count, Random *random) {
+  if (count == 0) return NULL;
+  long key = random_below(random, count);
+  Tree *tree = &pool[order[key]];
+  tree->key = key;
+  tree->weight = random_below(random, 100);
+  tree->left = grow(pool, order, key, random);
+  tree->right = grow(pool, order + key + 1, count - key - 1, random);
+  return tree;
+}
+
 static void prepare(long bytes, long shape, Random *random) {
-  for (long i = 0; i < bytes / 48; i++) {
-    long key = random_below(random, 1 << 30);
-    Tree **link = &root;
-    while (*link) link = key < (*link)->key ? &(*link)->left : &(*link)->right;
-    *link = allocate(1, sizeof **link);
-    **link = (Tree){.key = key, .weight = key % (100 * shape)};
-  }
+  long count = bytes / sizeof(Tree);
+  int *order = random_order(random, count);
+  root = grow(allocate(count, sizeof(Tree)), order, count, random);
+  root->weight = shape;
+  free(order);
 }
 
 static uint64_t path_weight(const Tree *tree, long depth) {

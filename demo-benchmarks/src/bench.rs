@@ -7,10 +7,12 @@ use crate::builds::{self, Build};
 use crate::catalog::{Input, MCF, PROGRAMS, Program};
 use crate::compile::{EXECUTABLE, gcc_version};
 use crate::results::{self, Figure, Results};
-use crate::timing::Trial;
+use crate::timing::{Rounds, Trial};
 use crate::workshop::{Workshop, replace};
 use crate::{Selection, Step, chart, nests};
 
+/// The fewest rounds whose 95% interval can leave out a stray run.
+const ROUNDS: u32 = 9;
 /// The fewest rounds that have a median; the demo should end within a minute or two.
 const DEMO_ROUNDS: u32 = 3;
 
@@ -50,7 +52,9 @@ pub fn run(workshop: &Workshop, args: &Args) -> Result<()> {
             if args.inputs.is_empty() || args.inputs.iter().any(|name| name == input.name) {
                 builds::place(workshop, program, input)?;
                 if selection.includes(Step::Time) {
-                    results.merge(measure(workshop, program, input, &builds, selection.rounds)?.0)?;
+                    results.merge(
+                        measure(workshop, program, input, &builds, selection.rounds.unwrap_or(ROUNDS))?.0,
+                    )?;
                 }
             }
         }
@@ -107,7 +111,7 @@ fn measure(
     };
     let executables: Vec<_> =
         builds.iter().map(|build| build.folder(workshop, program).join(EXECUTABLE)).collect();
-    let (times, result) = trial.alternate(&executables, rounds)?;
+    let (times, result) = trial.alternate(&executables, Rounds::Exactly(rounds))?;
     let figure = |(build, own): (&Build, &Vec<f64>)| {
         let baseline =
             builds.iter().position(|&other| other == build.baseline()).expect("baselines are timed");

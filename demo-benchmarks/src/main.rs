@@ -57,9 +57,9 @@ struct Selection {
     /// Programs or kernels to run
     #[arg(long, num_args = 0.., value_name = "NAME")]
     only: Vec<String>,
-    /// How often each build runs; 9 is the fewest whose 95% interval can leave out a stray run
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
+    /// How often each build runs [default: 9 for programs, 1.5 seconds' worth for kernels]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// Only build, or only time what was built before
     #[arg(long)]
     step: Option<Step>,

@@ -1,13 +1,14 @@
 //! The sweep: kernels timed from the first cache level to main memory, trained once at each end.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::builds::own_recipe;
 use crate::compile::{Compiler, EXECUTABLE, Training};
 use crate::results::{self, Figure, Results};
-use crate::timing::Trial;
+use crate::timing::{Rounds, Trial};
 use crate::workshop::{Workshop, replace};
 use crate::{Selection, Step, chart};
 
@@ -15,11 +16,13 @@ use crate::{Selection, Step, chart};
 const SIZES: [u64; 6] = [16, 128, 1 << 10, 8 << 10, 32 << 10, 128 << 10];
 /// Each forerun build's name, and its training run's size and passes.
 const TRAININGS: [(&str, u64, u64); 2] =
-    [("trained-small", SIZES[0], 50_000), ("trained-large", SIZES[5], 6)];
+    [("trained-small", SIZES[0], 50_000), ("trained-large", SIZES[5], FEWEST_PASSES)];
 /// How long the passes of a run should take: long against the clock's jitter, short against the machine's drift.
-const RUN_SECONDS: f64 = 0.1;
+const RUN_SECONDS: f64 = 0.02;
+/// The time for one kernel at one size. Small sizes get many rounds, which a loss of 3% needs to show.
+const POINT_TIME: Duration = Duration::from_millis(1500);
 /// A sequence must be walked a few times before replaying it can pay.
-const FEWEST_PASSES: u64 = 6;
+const FEWEST_PASSES: u64 = 4;
 /// Keeps the luck of code layout out of the ratios, where it would hide a loss of 3%.
 const ALIGNMENT: &str = "-falign-functions=64 -falign-loops=64";
 
@@ -84,13 +87,13 @@ impl Kernel {
         Ok(())
     }
 
-    fn measure(&self, workshop: &Workshop, kib: u64, rounds: u32) -> Result<Vec<Figure>> {
+    fn measure(&self, workshop: &Workshop, kib: u64, rounds: Rounds) -> Result<Vec<Figure>> {
         eprintln!("timing {} on {}", self.name(), label(kib));
         let builds = ["plain", TRAININGS[0].0, TRAININGS[1].0];
         let executables = builds.map(|build| self.folder(workshop, build).join(EXECUTABLE));
         let trial = Trial { arguments: &[], place: &workshop.out, result_file: None, self_timed: true };
 
-        let probe = (SIZES[5] / kib).max(2);
+        let probe = (SIZES[4] / kib).max(1);
         let (seconds, _) =
             Trial { arguments: &arguments(kib, probe, self.shapes[1]), ..trial }.run(&executables[0])?;
         let passes = ((probe as f64 * RUN_SECONDS / seconds) as u64).clamp(FEWEST_PASSES, i32::MAX as u64);
@@ -135,14 +138,13 @@ pub fn results(workshop: &Workshop) -> Result<Results> {
 
 pub fn run(workshop: &Workshop, selection: &Selection) -> Result<()> {
     let mut results = results(workshop)?;
+    let rounds = selection.rounds.map_or(Rounds::Within(POINT_TIME), Rounds::Exactly);
     let job = |kernel: &Kernel| {
         if selection.includes(Step::Build) {
             kernel.build(workshop)?;
         }
         if selection.includes(Step::Time) {
-            SIZES
-                .iter()
-                .try_for_each(|&kib| results.merge(kernel.measure(workshop, kib, selection.rounds)?))?;
+            SIZES.iter().try_for_each(|&kib| results.merge(kernel.measure(workshop, kib, rounds)?))?;
         }
         Ok(())
     };

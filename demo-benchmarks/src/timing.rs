@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,6 +12,23 @@ use crate::workshop::{digest, read};
 
 /// How surely an interval holds the true median, given enough rounds.
 const CONFIDENCE: f64 = 0.95;
+
+/// How often each build runs.
+#[derive(Clone, Copy)]
+pub enum Rounds {
+    Exactly(u32),
+    /// As many as begin within this time, and at least three, the fewest that have a median.
+    Within(Duration),
+}
+
+impl Rounds {
+    fn wants_more(self, done: u32, start: Instant) -> bool {
+        match self {
+            Self::Exactly(count) => done < count,
+            Self::Within(time) => done < 3 || start.elapsed() < time,
+        }
+    }
+}
 
 /// One input, as all builds run it.
 pub struct Trial<'a> {
@@ -45,11 +62,12 @@ impl Trial<'_> {
 
     /// Each executable's seconds in each round, and the result, on which all must agree.
     /// The order reverses from round to round, so that a drift of the machine favours none.
-    pub fn alternate(&self, executables: &[PathBuf], rounds: u32) -> Result<(Vec<Vec<f64>>, Vec<u8>)> {
+    pub fn alternate(&self, executables: &[PathBuf], rounds: Rounds) -> Result<(Vec<Vec<f64>>, Vec<u8>)> {
         let mut times = vec![Vec::new(); executables.len()];
         let mut order: Vec<_> = (0..executables.len()).collect();
         let mut expected = None;
-        for _ in 0..rounds {
+        let start = Instant::now();
+        for _ in (0..).take_while(|&done| rounds.wants_more(done, start)) {
             for &index in &order {
                 let (seconds, result) = self.run(&executables[index])?;
                 times[index].push(seconds);
@@ -120,9 +138,12 @@ mod tests {
     fn differing_results_are_an_error() {
         let trial =
             Trial { arguments: &["x".into()], place: Path::new("/"), result_file: None, self_timed: false };
-        let (times, result) = trial.alternate(&["/bin/echo".into(), "/bin/echo".into()], 3).unwrap();
+        let (times, result) = trial
+            .alternate(&["/bin/echo".into(), "/bin/echo".into()], Rounds::Within(Duration::ZERO))
+            .unwrap();
         assert_eq!((times[0].len(), times[1].len(), result), (3, 3, b"x\n".to_vec()));
-        let error = trial.alternate(&["/bin/echo".into(), "/bin/true".into()], 1).unwrap_err();
+        let error =
+            trial.alternate(&["/bin/echo".into(), "/bin/true".into()], Rounds::Exactly(1)).unwrap_err();
         assert!(error.to_string().contains("different results"), "{error}");
     }
 }
