@@ -16,13 +16,13 @@ use crate::{Selection, Step, chart};
 const SIZES: [u64; 6] = [16, 128, 1 << 10, 8 << 10, 32 << 10, 128 << 10];
 /// Each forerun build's name, and its training run's size and passes.
 const TRAININGS: [(&str, u64, u64); 2] =
-    [("trained-small", SIZES[0], 50_000), ("trained-large", SIZES[5], FEWEST_PASSES)];
+    [("trained-small", SIZES[0], 50_000), ("trained-large", SIZES[5], REPLAY_PASSES)];
 /// How long the passes of a run should take: long against the clock's jitter, short against the machine's drift.
 const RUN_SECONDS: f64 = 0.02;
 /// The time for one kernel at one size. Small sizes get many rounds, which a loss of 3% needs to show.
 const POINT_TIME: Duration = Duration::from_millis(1500);
 /// A sequence must be walked a few times before replaying it can pay.
-const FEWEST_PASSES: u64 = 4;
+const REPLAY_PASSES: u64 = 4;
 /// Keeps the luck of code layout out of the ratios, where it would hide a loss of 3%.
 const ALIGNMENT: &str = "-falign-functions=64 -falign-loops=64";
 
@@ -30,37 +30,39 @@ struct Kernel {
     file: &'static str,
     /// Its SHAPE argument in training and in measurement.
     shapes: [u64; 2],
+    /// Whether only an earlier pass can predict its addresses.
+    replayed: bool,
     /// Whether it stands for its kind in a sweep that names no kernels.
     usual: bool,
 }
 
 const KERNELS: &[Kernel] = &[
-    Kernel { file: "chain_periodic.c", shapes: [3, 5], usual: true },
-    Kernel { file: "rows_flat.c", shapes: [4, 6], usual: true },
-    Kernel { file: "rows_nested.c", shapes: [5, 9], usual: false },
-    Kernel { file: "planes.c", shapes: [3, 4], usual: false },
-    Kernel { file: "triangle.c", shapes: [12, 20], usual: true },
-    Kernel { file: "triangle_single.c", shapes: [3, 5], usual: false },
-    Kernel { file: "growing_stride.c", shapes: [40, 64], usual: false },
-    Kernel { file: "phases.c", shapes: [3, 5], usual: false },
-    Kernel { file: "slopes.cpp", shapes: [2, 3], usual: true },
-    Kernel { file: "column_walk.cpp", shapes: [150, 290], usual: true },
-    Kernel { file: "list_replay.c", shapes: [1, 1], usual: true },
-    Kernel { file: "std_list.cpp", shapes: [1, 1], usual: false },
-    Kernel { file: "std_map.cpp", shapes: [1, 1], usual: false },
-    Kernel { file: "tree_recursive.c", shapes: [1, 1], usual: true },
-    Kernel { file: "lists_in_turn.c", shapes: [2, 4], usual: false },
-    Kernel { file: "list_edited.c", shapes: [500, 200], usual: false },
-    Kernel { file: "gather.c", shapes: [1, 1], usual: true },
-    Kernel { file: "hash_probe.cpp", shapes: [1, 1], usual: true },
-    Kernel { file: "hash_chained.c", shapes: [1, 1], usual: false },
-    Kernel { file: "pointer_array.cpp", shapes: [1, 1], usual: false },
-    Kernel { file: "counting_sort.c", shapes: [2, 1], usual: false },
-    Kernel { file: "csr.c", shapes: [6, 3], usual: true },
-    Kernel { file: "bfs.c", shapes: [6, 4], usual: true },
-    Kernel { file: "bfs_vectors.cpp", shapes: [6, 4], usual: false },
-    Kernel { file: "control_stencil.c", shapes: [1, 1], usual: true },
-    Kernel { file: "control_walk.c", shapes: [1, 1], usual: false },
+    Kernel { file: "chain_periodic.c", shapes: [3, 5], replayed: false, usual: true },
+    Kernel { file: "rows_flat.c", shapes: [4, 6], replayed: false, usual: true },
+    Kernel { file: "rows_nested.c", shapes: [5, 9], replayed: false, usual: false },
+    Kernel { file: "planes.c", shapes: [3, 4], replayed: false, usual: false },
+    Kernel { file: "triangle.c", shapes: [12, 20], replayed: false, usual: true },
+    Kernel { file: "triangle_single.c", shapes: [3, 5], replayed: false, usual: false },
+    Kernel { file: "growing_stride.c", shapes: [40, 64], replayed: false, usual: false },
+    Kernel { file: "phases.c", shapes: [3, 5], replayed: false, usual: false },
+    Kernel { file: "slopes.cpp", shapes: [2, 3], replayed: false, usual: true },
+    Kernel { file: "column_walk.cpp", shapes: [150, 290], replayed: false, usual: true },
+    Kernel { file: "list_replay.c", shapes: [1, 1], replayed: true, usual: true },
+    Kernel { file: "std_list.cpp", shapes: [1, 1], replayed: true, usual: false },
+    Kernel { file: "std_map.cpp", shapes: [1, 1], replayed: true, usual: false },
+    Kernel { file: "tree_recursive.c", shapes: [1, 1], replayed: true, usual: true },
+    Kernel { file: "lists_in_turn.c", shapes: [2, 4], replayed: true, usual: false },
+    Kernel { file: "list_edited.c", shapes: [500, 200], replayed: true, usual: false },
+    Kernel { file: "gather.c", shapes: [1, 1], replayed: false, usual: true },
+    Kernel { file: "hash_probe.cpp", shapes: [1, 1], replayed: false, usual: true },
+    Kernel { file: "hash_chained.c", shapes: [1, 1], replayed: false, usual: false },
+    Kernel { file: "pointer_array.cpp", shapes: [1, 1], replayed: false, usual: false },
+    Kernel { file: "counting_sort.c", shapes: [2, 1], replayed: false, usual: false },
+    Kernel { file: "csr.c", shapes: [6, 3], replayed: false, usual: true },
+    Kernel { file: "bfs.c", shapes: [6, 4], replayed: false, usual: true },
+    Kernel { file: "bfs_vectors.cpp", shapes: [6, 4], replayed: false, usual: false },
+    Kernel { file: "control_stencil.c", shapes: [1, 1], replayed: false, usual: true },
+    Kernel { file: "control_walk.c", shapes: [1, 1], replayed: false, usual: false },
 ];
 
 impl Kernel {
@@ -96,7 +98,8 @@ impl Kernel {
         let probe = (SIZES[4] / kib).max(1);
         let (seconds, _) =
             Trial { arguments: &arguments(kib, probe, self.shapes[1]), ..trial }.run(&executables[0])?;
-        let passes = ((probe as f64 * RUN_SECONDS / seconds) as u64).clamp(FEWEST_PASSES, i32::MAX as u64);
+        let fewest = if self.replayed { REPLAY_PASSES } else { 1 };
+        let passes = ((probe as f64 * RUN_SECONDS / seconds) as u64).clamp(fewest, i32::MAX as u64);
         let trial = Trial { arguments: &arguments(kib, passes, self.shapes[1]), ..trial };
         let (times, _) = trial.alternate(&executables, rounds)?;
 
