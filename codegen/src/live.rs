@@ -20,8 +20,8 @@ pub struct LiveGenerator {
     /// If this holds, the runtime must see the live address before the step.
     pub surprise: Option<Expr>,
     /// Unless this holds too: then these statements deal with the surprise.
-pub absorbed: Option<(Expr, Vec<Stmt>)>,
-/// The other variables, with their byte offsets in the runtime's state.
+    pub absorbed: Option<(Expr, Vec<Stmt>)>,
+    /// The other variables, with their byte offsets in the runtime's state.
     pub fields: Vec<(Var, usize)>,
     /// Where each of the routine's arrays lies.
     pub places: Vec<Place>,
@@ -41,7 +41,8 @@ impl LiveGenerator {
     pub fn new(kind: Kind) -> Self {
         let mut routine = Routine::default();
         let live = routine.variable("live", 0);
-        let mut generator = Self { routine, live, surprise: None, absorbed: None, fields: Vec::new(), places: Vec::new() };
+        let mut generator =
+            Self { routine, live, surprise: None, absorbed: None, fields: Vec::new(), places: Vec::new() };
         generator.routine.step = match kind {
             Kind::Stride => generator.stride(),
             Kind::Periodic => generator.periodic(),
@@ -75,7 +76,7 @@ impl LiveGenerator {
     }
 
     /// `slope[j] * intervals + latest[j]`, for the position `j` that the target has in the period.
-/// While all positions have one slope, that is the live address plus an offset.
+    /// While all positions have one slope, that is the live address plus an offset.
     fn periodic(&mut self) -> Vec<Stmt> {
         let count = self.field("count", offset_of!(Periodic, count));
         let near = self.field("near", offset_of!(Periodic, near));
@@ -83,7 +84,7 @@ impl LiveGenerator {
         let intervals = self.field("intervals", offset_of!(Periodic, intervals));
         let recent = self.array("recent", Periodic::RECENT, Place::State(offset_of!(Periodic, recent)));
         let offset = self.field("offset", offset_of!(Periodic, offset));
-let mask = Periodic::RECENT as u64 - 1;
+        let mask = Periodic::RECENT as u64 - 1;
         let back = |accesses: Var| recent.at((count - accesses) & mask);
         let by_position = vec![
             Stmt::SetElement(recent, count & mask, self.live.into()),
@@ -129,16 +130,16 @@ let mask = Periodic::RECENT as u64 - 1;
         let distance = self.field("distance", offset_of!(Replay, distance));
         let learned = self.array("learned", 0, Place::At(cursor));
         let frontier = self.field("frontier", offset_of!(Replay, frontier));
-let limit = self.field("limit", offset_of!(Replay, limit));
-let unlearned = self.array("unlearned", 0, Place::At(frontier));
-self.surprise = Some(Op::NotEqual.of(self.live, learned.at(0)));
-// `T[t] = accessed address`, while the cursor marks time.
-let learn = vec![
-    Stmt::SetElement(unlearned, 0.into(), self.live.into()),
-    Stmt::Set(frontier, frontier + 8),
-    Stmt::Set(cursor, cursor - 8),
-];
-self.absorbed = Some((Op::Below.of(frontier, limit), learn));
+        let limit = self.field("limit", offset_of!(Replay, limit));
+        let unlearned = self.array("unlearned", 0, Place::At(frontier));
+        self.surprise = Some(Op::NotEqual.of(self.live, learned.at(0)));
+        // `T[t] = accessed address`, while the cursor marks time.
+        let learn = vec![
+            Stmt::SetElement(unlearned, 0.into(), self.live.into()),
+            Stmt::Set(frontier, frontier + 8),
+            Stmt::Set(cursor, cursor - 8),
+        ];
+        self.absorbed = Some((Op::Below.of(frontier, limit), learn));
         vec![Stmt::Yield(learned.at(distance)), Stmt::Set(cursor, cursor + 8)]
     }
 }

@@ -105,6 +105,13 @@ impl<'a> Facts<'a> {
         Some(conditions)
     }
 
+    /// Whether a block has one way in, whose branch is among its [conditions](Self::conditions). If that
+    /// way leaves an inner loop, they then hold only if it is taken in the first iteration, as when a
+    /// search finds its key in the first node. So the values that come along it are that iteration's.
+    pub fn leaves_at_once(&self, id: LoopId, block: Block) -> bool {
+        matches!(block.predecessors()[..], [from] if !self.always_leads(id, from, block))
+    }
+
     /// Whether every path from one block meets another before a loop around that other ends or repeats.
     fn always_leads(&self, id: LoopId, from: Block, to: Block) -> bool {
         let around = self.loops.of(to).into_iter().flat_map(|inner| self.loops.outward(inner));

@@ -229,7 +229,11 @@ impl Slicer<'_> {
             let nodes: Vec<_> =
                 source.incoming().into_iter().filter_map(|(value, _)| self.node(value)).collect();
             let node = nodes.iter().find(|node| node.traits.varies).or(nodes.first())?;
-            return Some((How::Same(node.clone()), node.traits.with(guessed)));
+            let exact = self.certain && self.facts.leaves_at_once(self.id, block);
+            return Some((
+                How::Same(node.clone()),
+                if exact { node.traits } else { node.traits.with(guessed) },
+            ));
         }
         let (preheader, latch) = loops.all[own].form?;
         let step = loops.analyses.step(source, block);
@@ -252,7 +256,19 @@ impl Slicer<'_> {
             }
             _ => match self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
                 Some(step) => Some((How::Stepped(Some(step)), varies.with(guessed))),
-                None => self.node(next).map(|next| (How::Carried(next.clone()), next.traits)),
+                None => {
+                    // A value is exact only under the conditions of its block, which the next iteration knows nothing of.
+                    let unconditional = |block| {
+                        !self.certain || self.facts.conditions(self.id, block).is_some_and(|it| it.is_empty())
+                    };
+                    let guessed =
+                        !next.block().filter(|_| loops.computes(self.id, next)).is_none_or(unconditional);
+                    let next = self.node(next)?;
+                    Some((
+                        How::Carried(next.clone()),
+                        next.traits.with(Traits { guessed, ..Traits::default() }),
+                    ))
+                }
             },
         }
     }

@@ -1,1 +1,167 @@
-//! The planner on made-up profiles.
+//! The planner on made-up profiles of one loop.
+
+use super::*;
+use crate::plan::Role;
+use crate::program::{Function, FunctionId, LookAhead, Loop, Motion, Site};
+use crate::samples::{Access, Burst, FunctionSamples, Histogram, LoopSamples, SiteSamples};
+
+const BASE: u64 = 0x5555_0000_0000;
+const GOVERNED: Options = Options { distance: None, governor: true };
+
+fn scattered(t: u64) -> u64 {
+    let mixed = (t + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    BASE + ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 44) * 64
+}
+
+fn chased() -> Site {
+    Site { motion: Motion::Chased, extent: (0, 8), ..Site::default() }
+}
+
+fn computed(depth: u32, feeders: &[u32]) -> Site {
+    let look_ahead = LookAhead { depth, feeders: feeders.into(), ..LookAhead::default() };
+    let motion = if depth == 0 { Motion::Stride(4) } else { Motion::Other };
+    Site { motion, look_aheads: vec![look_ahead], ..chased() }
+}
+
+/// One long loop, whose sites have these addresses by run and iteration, and all miss.
+fn profile(runs: u64, sites: &[(Site, &dyn Fn(u64, u64) -> u64)]) -> Profile {
+    let burst = |run: u64| {
+        let iteration = |t| (0..).zip(sites).map(move |(site, (_, at))| Access { site, address: at(run, t) });
+        Burst { run, iterations: 3000, accesses: (0..3000).flat_map(iteration).collect(), ..Burst::default() }
+    };
+    let mut latency = Histogram::default();
+    latency.add_times(300, 100);
+    let function = Function {
+        id: FunctionId { name: "walk".into(), ..FunctionId::default() },
+        loops: vec![Loop { instructions: 12, ..Loop::default() }],
+        sites: (0..).zip(sites).map(|(access, (site, _))| Site { access, ..site.clone() }).collect(),
+        ..Function::default()
+    };
+    let bursts = (0..runs).map(burst).collect();
+    let samples = FunctionSamples {
+        loops: vec![LoopSamples { iterations: 1_000_000, entries: 10, bursts, ..LoopSamples::default() }],
+        sites: vec![SiteSamples { latency, ..SiteSamples::default() }; sites.len()],
+        function,
+        ..FunctionSamples::default()
+    };
+    Profile { functions: [(samples.function.id.clone(), samples)].into(), runs, ..Profile::default() }
+}
+
+fn sites_of(profile: &Profile, options: Options) -> Vec<plan::Site> {
+    plan(profile, options).functions.remove(0).sites
+}
+
+fn prefetch(site: &plan::Site) -> &Prefetch {
+    let Decision::Prefetch(prefetch) = &site.decision else { panic!("{site:?}") };
+    prefetch
+}
+
+fn choice_for(site: Site, at: impl Fn(u64) -> u64) -> Result<Generator, Reason> {
+    match sites_of(&profile(1, &[(site, &|_, t| at(t))]), GOVERNED).remove(0).decision {
+        Decision::Prefetch(prefetch) => Ok(prefetch.generator),
+        Decision::Refused(reason) => Err(reason),
+        Decision::SharedWith(_) => panic!("there is one site"),
+    }
+}
+
+#[test]
+fn each_shape_gets_its_generator() {
+    let triangle: Vec<_> =
+        (3..100).flat_map(|row| (0..row).map(move |i| BASE + 192 * (row * 500 - i))).collect();
+    assert_eq!(choice_for(chased(), |t| BASE - 120 * t), Ok(Generator::Stride { bytes: -120, bind: true }));
+    assert_eq!(
+        choice_for(chased(), |t| BASE + t / 7 * 6208 + t % 7 * 320),
+        Ok(Generator::Periodic { period: 7 })
+    );
+    let slopes = |t: u64| BASE + (t % 3 << 30) + t / 3 * [448, 704, 1088][t as usize % 3];
+    assert_eq!(choice_for(chased(), slopes), Ok(Generator::Periodic { period: 3 }));
+    assert_eq!(choice_for(chased(), |t| triangle[t as usize]), Ok(Generator::Rows));
+    // A small list walked again and again has a period too, but a large one will not.
+    assert_eq!(choice_for(chased(), |t| scattered(t % 300)), Ok(Generator::Replay));
+}
+
+#[test]
+fn each_refusal_has_its_reason() {
+    let unsafe_look_ahead = LookAhead { depth: 2, could_fault: true, ..LookAhead::default() };
+    assert_eq!(choice_for(computed(0, &[]), |t| BASE + 4 * t), Err(Reason::HardwareCovers));
+    assert_eq!(choice_for(chased(), |t| BASE + 48 * t), Err(Reason::HardwareCovers));
+    assert_eq!(choice_for(chased(), scattered), Err(Reason::Unpredictable));
+    assert_eq!(
+        choice_for(Site { footprint: Some(4096), ..computed(1, &[]) }, scattered),
+        Err(Reason::FitsCache)
+    );
+    assert_eq!(
+        choice_for(Site { look_aheads: vec![unsafe_look_ahead], ..chased() }, scattered),
+        Err(Reason::CouldFault)
+    );
+}
+
+#[test]
+fn each_level_of_a_chain_runs_ahead_of_the_one_it_feeds() {
+    let chain = profile(
+        1,
+        &[
+            (computed(0, &[]), &|_, t| BASE + 4 * t),
+            (computed(1, &[0]), &|_, t| scattered(t)),
+            (computed(2, &[0, 1]), &|_, t| scattered(t + 9999)),
+        ],
+    );
+    let sites = sites_of(&chain, Options { distance: Some(3), governor: true });
+    assert_eq!(sites[0].decision, Decision::Refused(Reason::HardwareCovers));
+    assert_eq!((prefetch(&sites[1]).distance, prefetch(&sites[2]).distance), (6, 3));
+}
+
+#[test]
+fn an_object_gets_one_prefetch_for_each_line_with_write_intent() {
+    let object = profile(
+        1,
+        &[
+            (Site { extent: (0, 40), ..computed(1, &[]) }, &|_, t| scattered(t)),
+            (computed(1, &[]), &|_, t| scattered(t) + 48),
+            (Site { writes: true, ..computed(1, &[]) }, &|_, t| scattered(t) + 200),
+        ],
+    );
+    let sites = sites_of(&object, GOVERNED);
+    assert_eq!((&prefetch(&sites[0]).lines[..], prefetch(&sites[0]).write), (&[0, 200][..], true));
+    assert!(sites[1..].iter().all(|site| site.decision == Decision::SharedWith(0)));
+}
+
+#[test]
+fn several_runs_tell_constants_from_parameters() {
+    let rows = |run: u64, t: u64| BASE + t / 5 * (4160 + 640 * run) + t % 5 * 320;
+    let roles = |runs| {
+        let numbers = sites_of(&profile(runs, &[(chased(), &rows)]), GOVERNED).remove(0).evidence.numbers;
+        numbers.into_iter().map(|number| (number.values, number.role)).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        roles(2),
+        [(vec![5], Role::Constant), (vec![320], Role::Constant), (vec![4160, 4800], Role::Parameter)]
+    );
+    assert!(roles(1).iter().all(|(_, role)| *role == Role::Untested));
+}
+
+#[test]
+fn without_the_governor_only_a_parameter_is_bound_at_run_time() {
+    let generator = |step: u64| {
+        let strided = profile(2, &[(chased(), &|run, t| BASE + (192 + step * run) * t)]);
+        prefetch(&sites_of(&strided, Options { distance: None, governor: false })[0]).generator
+    };
+    assert_eq!(generator(0), Generator::Stride { bytes: 192, bind: false });
+    assert!(matches!(generator(64), Generator::Stride { bind: true, .. }));
+}
+
+#[test]
+fn a_plan_does_not_depend_on_where_memory_lies() {
+    let at = |base: u64| {
+        plan(&profile(1, &[(chased(), &|_, t| base + t / 4 * 9000 + t % 4 * 512)]), GOVERNED).to_json()
+    };
+    assert_eq!(at(BASE), at(BASE + (77 << 20)));
+    assert!(plan(&Profile::default(), GOVERNED).functions.is_empty());
+}
+
+#[test]
+fn a_loop_too_large_to_copy_is_left_alone() {
+    let mut huge = profile(1, &[(chased(), &|_, t| BASE + 192 * t)]);
+    huge.functions.values_mut().for_each(|samples| samples.function.loops[0].instructions = 20_000);
+    assert_eq!(sites_of(&huge, GOVERNED)[0].decision, Decision::Refused(Reason::Crowded));
+}

@@ -98,7 +98,7 @@ impl Periodic {
         let (pitch, short) = (slope(1), self.period <= 2 * self.distance);
         let even = flawless && short && self.may_round && (2..=self.period).all(|back| slope(back) == pitch);
         if self.pitch != 0 && !(even && pitch == self.pitch) {
-            (self.flawless, self.unsettled) = (0, (self.unsettled + 1).min(4));
+            (self.flawless, self.unsettled) = (0, (self.unsettled + 1).min(2));
         } else {
             self.flawless = if even { self.flawless + fresh } else { 0 };
         }
@@ -183,7 +183,9 @@ impl Generator for Periodic {
             self.search_at = self.count + self.wait;
             lost &= !changed;
         }
-        self.settle(score.tested > 0 && score.failed == 0, fresh);
+        // Rare breaks that no period explains cost an offset no more than they cost anything else.
+        let excused = if self.wait > 4 * FIRST_REVIEW { score.tested / 16 } else { 0 };
+        self.settle(score.tested > 0 && score.failed <= excused, fresh);
         Review {
             learning: lost && self.count < RECENT as u64,
             again_in: if lost { seen / 2 } else { self.count }.clamp(FIRST_REVIEW, REVIEW_INTERVAL),

@@ -1,0 +1,284 @@
+//! The live generators, with the runtime's binders, against streams whose future is known.
+
+use std::alloc::{Layout, alloc_zeroed};
+
+use forerun_codegen::live::{LiveGenerator, Place};
+use forerun_codegen::routine::{Array, Expr, Op, Stmt, Var};
+use forerun_runtime::prefetch::abi::Kind;
+use forerun_runtime::prefetch::{Allowance, Generator, Periodic, Replay, Rows, Stride};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+const BASE: u64 = 0x7f00_0000_0000;
+
+/// Interprets a step on the runtime's own state, as the lowered code does.
+struct Machine {
+    generator: LiveGenerator,
+    kind: Kind,
+    state: *mut u8,
+    live: u64,
+    yielded: u64,
+}
+
+impl Machine {
+    fn new(kind: Kind, trained: i64, distance: u64) -> Self {
+        // SAFETY: the size is not zero. The state is leaked, and all zero is valid for each kind.
+        let state =
+            unsafe { alloc_zeroed(Layout::from_size_align(kind.state_bytes() as usize, 64).unwrap()) };
+        let mut machine = Self { generator: LiveGenerator::new(kind), kind, state, live: 0, yielded: 0 };
+        machine.runtime().start(trained);
+        machine.runtime().aim(distance);
+        machine
+    }
+
+    fn replaying(cap: u64, distance: u64) -> Self {
+        let mut machine = Self::new(Kind::Replay, 0, distance);
+        machine.replay().allowance = Some(Box::leak(Box::new(Allowance::new(cap))));
+        machine
+    }
+
+    fn replay(&mut self) -> &mut Replay {
+        assert_eq!(self.kind, Kind::Replay);
+        // SAFETY: the state is of this kind.
+        unsafe { &mut *self.state.cast() }
+    }
+
+    fn runtime(&mut self) -> &mut dyn Generator {
+        // SAFETY: the state is of this kind.
+        unsafe {
+            match self.kind {
+                Kind::Stride => &mut *self.state.cast::<Stride>(),
+                Kind::Periodic => &mut *self.state.cast::<Periodic>(),
+                Kind::Rows => &mut *self.state.cast::<Rows>(),
+                Kind::Replay => &mut *self.state.cast::<Replay>(),
+            }
+        }
+    }
+
+    fn field(&self, wanted: Var) -> *mut u64 {
+        let (_, offset) = self.generator.fields.iter().find(|(field, _)| *field == wanted).unwrap();
+        self.state.wrapping_add(*offset).cast()
+    }
+
+    fn element(&self, array: Array, index: &Expr) -> *mut u64 {
+        let start = match self.generator.places[array.0] {
+            Place::State(offset) => self.state.wrapping_add(offset).cast(),
+            Place::At(field) => self.word(&field.into()) as *mut u64,
+        };
+        start.wrapping_add(self.word(index) as usize)
+    }
+
+    fn word(&self, expression: &Expr) -> u64 {
+        match expression {
+            Expr::Const(value) => *value,
+            Expr::Var(field) if *field == self.generator.live => self.live,
+            // SAFETY: a step stays within the runtime's memory, which is part of what is tested.
+            Expr::Var(field) => unsafe { *self.field(*field) },
+            // SAFETY: as above.
+            Expr::Element(array, index) => unsafe { *self.element(*array, index) },
+            Expr::Binary(op, left, right) => {
+                let (left, right) = (self.word(left), self.word(right));
+                match op {
+                    Op::Add => left.wrapping_add(right),
+                    Op::Sub => left.wrapping_sub(right),
+                    Op::Mul => left.wrapping_mul(right),
+                    Op::And => left & right,
+                    Op::Equal => (left == right).into(),
+                    Op::NotEqual => (left != right).into(),
+                    Op::Below => (left < right).into(),
+                    Op::Less => ((left as i64) < right as i64).into(),
+                }
+            }
+        }
+    }
+
+    fn run(&mut self, statements: &[Stmt]) {
+        for statement in statements {
+            match statement {
+                // SAFETY: as in `word`.
+                Stmt::Set(field, value) => unsafe { *self.field(*field) = self.word(value) },
+                // SAFETY: as in `word`.
+                Stmt::SetElement(array, index, value) => unsafe {
+                    *self.element(*array, index) = self.word(value)
+                },
+                Stmt::If(condition, yes, no) => self.run(if self.word(condition) != 0 { yes } else { no }),
+                Stmt::While(..) => panic!("a live step takes constant time"),
+                Stmt::Yield(address) => self.yielded = self.word(address),
+            }
+        }
+    }
+
+    /// What the generator prefetches at each access.
+    fn prefetches(&mut self, stream: &[u64]) -> Vec<u64> {
+        let (generator, mut review_in) = (self.generator.clone(), 0);
+        let mut step = |live: u64| {
+            if review_in == 0 {
+                review_in = self.runtime().review().again_in;
+            }
+            (self.live, review_in) = (live, review_in - 1);
+            if generator.surprise.as_ref().is_some_and(|surprise| self.word(surprise) != 0) {
+                match generator.absorbed.as_ref().filter(|(possible, _)| self.word(possible) != 0) {
+                    Some((_, absorb)) => self.run(absorb),
+                    None => self.runtime().surprise(live),
+                }
+            }
+            self.run(&generator.routine.step);
+            self.yielded
+        };
+        stream.iter().map(|&live| step(live)).collect()
+    }
+
+    /// The share of the accesses from `from` on at which it prefetched exactly the one `distance` later.
+    fn exact(&mut self, stream: &[u64], distance: u64, from: usize) -> f64 {
+        let pairs: Vec<_> =
+            self.prefetches(stream).into_iter().zip(&stream[distance as usize..]).skip(from).collect();
+        pairs.iter().filter(|(prefetched, due)| prefetched == *due).count() as f64 / pairs.len() as f64
+    }
+
+    /// The share of the accesses from `from` on that were prefetched up to `window` accesses before.
+    fn covered(&mut self, stream: &[u64], window: usize, from: usize) -> f64 {
+        let prefetches = self.prefetches(stream);
+        let hits = (from..stream.len()).filter(|&at| prefetches[at - window..at - 1].contains(&stream[at]));
+        hits.count() as f64 / (stream.len() - from) as f64
+    }
+}
+
+fn random(seed: u64) -> impl FnMut(u64) -> u64 {
+    let mut state = seed | 1;
+    move |below| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 24) % below
+    }
+}
+
+fn scattered(count: u64, seed: u64) -> Vec<u64> {
+    let (mut nodes, mut next): (Vec<_>, _) =
+        ((0..count).map(|i| BASE + (seed << 32) + 64 * i).collect(), random(seed));
+    (1..nodes.len()).for_each(|i| nodes.swap(i, next(i as u64 + 1) as usize));
+    nodes
+}
+
+fn rows(count: u64, row: impl Fn(u64) -> (u64, u64, u64)) -> Vec<u64> {
+    let row = |r| {
+        let (start, stride, length) = row(r);
+        (0..length).map(move |i| (BASE + start).wrapping_add(stride.wrapping_mul(i)))
+    };
+    (0..count).flat_map(row).collect()
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_slopes_are_followed_whatever_period_training_saw(
+        slopes in prop::collection::vec(1_u64..9000, 1..40), trained in 0_i64..50, distance in 1_u64..200, seed: u64,
+    ) {
+        let mut next = random(seed);
+        let starts: Vec<_> = slopes.iter().map(|_| BASE + next(1 << 36)).collect();
+        let at = |t: usize| starts[t % slopes.len()] + slopes[t % slopes.len()] * (t / slopes.len()) as u64;
+        let stream: Vec<_> = (0..6000).map(at).collect();
+        prop_assert_eq!(Machine::new(Kind::Periodic, trained, distance).exact(&stream, distance, 2000), 1.0);
+    }
+
+    #[test]
+    fn rows_of_any_length_are_crossed(length in 2_u64..900, stride in 65_u64..999, gap in 1_u64..9999, distance in 1_u64..100) {
+        let stream = rows(40_000 / length, |r| (r * (length * stride + gap), stride, length));
+        prop_assert_eq!(Machine::new(Kind::Periodic, 5, distance).exact(&stream, distance, 30_000), 1.0);
+    }
+
+    #[test]
+    fn triangles_products_and_packed_rows_are_crossed(
+        first in 3_u64..30, growth in 0_u64..4, slope in 0_u64..3, curve in 0_u64..2, distance in 1_u64..100,
+    ) {
+        let stream = rows(120, |r| (1_000_003 * r + curve * 8 * r * (r + 1), 200 + slope * 8 * r, first + growth * r));
+        prop_assert_eq!(Machine::new(Kind::Rows, 0, distance).exact(&stream, distance, stream.len() / 2), 1.0);
+    }
+
+    #[test]
+    fn any_stride_is_bound(trained in -999_i64..999, stride in -9999_i64..9999, distance in 1_u64..300) {
+        let stream = rows(1, |_| (0, (stride * 256 + 128) as u64, 5000));
+        prop_assert_eq!(Machine::new(Kind::Stride, trained, distance).exact(&stream, distance, 300), 1.0);
+    }
+
+    #[test]
+    fn noise_never_leads_a_step_out_of_its_state(seed: u64, distance in 1_u64..=1024) {
+        let mut next = random(seed);
+        let stream: Vec<_> = (0..8000).map(|t| [8 + next(4), BASE + 64 * t, next(1 << 40) << 24, BASE][next(4) as usize] | 8).collect();
+        for kind in [Kind::Stride, Kind::Periodic, Kind::Rows] {
+            prop_assert_eq!(Machine::new(kind, seed as i64, distance).prefetches(&stream).len(), stream.len());
+        }
+        let mut machine = Machine::replaying(100_000, distance);
+        machine.prefetches(&[&stream[..], &stream, &stream].concat());
+        prop_assert!(machine.replay().statistics().2 <= 10_000);
+    }
+}
+
+#[test]
+fn planes_of_triangles_are_crossed() {
+    let stream = rows(1500, |r| (r / 12 * 777_777 + r % 12 * 9000, 192, 5 + r % 12));
+    assert_eq!(Machine::new(Kind::Rows, 0, 32).exact(&stream, 32, stream.len() / 2), 1.0);
+}
+
+#[test]
+fn a_new_phase_costs_little() {
+    let phase = |p: u64| rows(20_000 / (3 + p), move |r| ((p << 32) + r * (5000 + 64 * p), 128 << p, 3 + p));
+    let stream: Vec<_> = (0..4).flat_map(phase).collect();
+    assert!(Machine::new(Kind::Periodic, 3, 32).exact(&stream, 32, 0) > 0.9);
+    let mut rounding = Machine::new(Kind::Periodic, 3, 32);
+    rounding.runtime().may_round();
+    assert!(rounding.covered(&stream, 48, 100) > 0.85);
+}
+
+#[test]
+fn an_offset_serves_lists_with_holes_and_ragged_rows() {
+    let mut next = random(3);
+    let holes: Vec<_> = (0..20_000).filter(|_| next(10) > 0).map(|i| BASE + 200 * i).collect();
+    assert!(Machine::new(Kind::Stride, 136, 32).covered(&holes, 128, 1000) > 0.85);
+    let lengths: Vec<_> = (0..3000).map(|_| 5 + next(3)).collect();
+    let ragged = rows(3000, |r| (4160 * r, 320, lengths[r as usize]));
+    assert!(Machine::new(Kind::Stride, 320, 32).covered(&ragged, 128, 1000) > 0.85);
+}
+
+#[test]
+fn a_second_walk_is_replayed_exactly() {
+    let list = scattered(30_000, 1);
+    let stream = [&list[..], &list].concat();
+    assert_eq!(
+        Machine::replaying(1 << 24, 16).exact(&stream[..stream.len() - 20], 16, list.len() + 400),
+        1.0
+    );
+}
+
+#[test]
+fn replay_finds_its_place_after_edits() {
+    let (mut list, mut spare, mut next, mut stream) =
+        (scattered(10_000, 1), scattered(2000, 2), random(5), Vec::new());
+    for _ in 0..12 {
+        stream.extend(&list);
+        for _ in 0..20 {
+            list.remove(next(9000) as usize);
+            list.insert(next(9000) as usize, spare.pop().unwrap());
+            let moved = list.remove(next(9000) as usize);
+            list.insert(next(9000) as usize, moved);
+        }
+    }
+    assert!(Machine::replaying(1 << 24, 16).covered(&stream, 64, 10_000) > 0.88);
+}
+
+#[test]
+fn replay_keeps_several_structures_in_any_order() {
+    let (lists, mut next) = ((1..=6).map(|seed| scattered(3000, seed)).collect::<Vec<_>>(), random(9));
+    let stream: Vec<_> =
+        (0..6).chain((0..30).map(|_| next(6) as usize)).flat_map(|list| lists[list].clone()).collect();
+    let mut machine = Machine::replaying(1 << 24, 16);
+    assert!(machine.covered(&stream, 64, 6 * 3000) > 0.97);
+    assert!(machine.replay().statistics().2 < 20_000);
+}
+
+#[test]
+fn replay_stops_learning_what_never_repeats() {
+    let mut machine = Machine::replaying(100_000, 16);
+    machine.prefetches(&scattered(200_000, 1));
+    let (hits, looked_up, entries) = machine.replay().statistics();
+    assert!(hits == 0 && looked_up < 100_000 && entries <= 10_000, "{hits} {looked_up} {entries}");
+}
