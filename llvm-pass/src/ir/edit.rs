@@ -71,13 +71,6 @@ impl Value {
         llvm!(LLVMDisposeBuilder(builder));
     }
 
-    /// Makes an instruction use `new` wherever it used `old`.
-    pub fn replace_operand(self, old: Self, new: Self) {
-        for (index, _) in self.operands().into_iter().enumerate().filter(|&(_, operand)| operand == old) {
-            self.set_operand(index, new);
-        }
-    }
-
     pub fn set_operand(self, index: usize, value: Self) {
         assert!(self.opcode().is_some() && self.operand(index).ty() == value.ty());
         llvm!(LLVMSetOperand(self.0, index as u32, value.0));

@@ -141,6 +141,18 @@ mod tests {
     }
 
     #[test]
+    fn a_plan_of_version_1_opens_whole() {
+        let stored = include_str!("../../tests/fixtures/plan-1.json");
+        let plan = parse(stored).unwrap();
+        let kinds: std::collections::HashSet<_> =
+            plan.prefetches().map(|(.., it)| std::mem::discriminant(&it.generator)).collect();
+        assert_eq!(kinds.len(), 5);
+        let functions =
+            |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap()["functions"].take();
+        assert_eq!(functions(&plan.to_json()), functions(stored));
+    }
+
+    #[test]
     fn refusals_name_the_file_and_the_cause() {
         let text = sample(32).to_json();
         for (bad, cause) in [
