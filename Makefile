@@ -7,7 +7,7 @@ comma := ,
 LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
 
 .PHONY: build setup install test lint package test-install third-party bench-build help
-.PHONY: harness demo bench sweep bench-docs
+.PHONY: harness demo bench sweep bench-docs bench-record
 .NOTPARALLEL:
 
 build: setup ## Build the commands into target/release
@@ -64,6 +64,9 @@ bench: harness ## Compare forerun with its rivals; ONLY, BUILDS, INPUTS, ROUNDS 
 
 sweep: harness ## Time kernels from L1 to main memory; ONLY, ROUNDS and STEP narrow it
 	@$(HARNESS) sweep $(SELECTION)
+
+bench-record: harness ## Measure what profiling costs; ONLY, ROUNDS and STEP narrow it
+	@$(HARNESS) recording $(SELECTION)
 
 bench-docs: harness ## Put the results of bench and sweep into docs/benchmarks.md
 	@$(HARNESS) docs

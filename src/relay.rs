@@ -2,6 +2,8 @@
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem, ptr};
 
 /// Job control stops this process together with the command, and a fault is this process's own.
@@ -15,6 +17,25 @@ const NOT_RELAYED: [i32; 8] = [
     libc::SIGILL,
     libc::SIGFPE,
 ];
+
+/// Signals whose action this process changes, and whether its caller had them ignored.
+static INHERITED: [(i32, AtomicBool); 2] = [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGCHLD, AtomicBool::new(false))];
+
+/// Rust replaces the action of SIGPIPE before `main`, so this runs earlier still.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_INHERITED: extern "C" fn() = note_inherited;
+
+extern "C" fn note_inherited() {
+    for (signal, ignored) in &INHERITED {
+        // SAFETY: zeros are a valid action, and the call only fills it in.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(*signal, ptr::null(), &mut action);
+            ignored.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+        }
+    }
+}
 
 /// Holds signals back from this thread and from those that it starts, for the rest of the process.
 pub struct Relay {
@@ -41,9 +62,12 @@ impl Relay {
     /// Runs a command to its end, and passes on the signals that other processes send to this one.
     pub fn run(&self, command: &mut Command) -> io::Result<ExitStatus> {
         let earlier = self.earlier;
-        // SAFETY: setting the mask is safe between fork and exec.
+        // SAFETY: setting actions and the mask is safe between fork and exec.
         unsafe {
             command.pre_exec(move || {
+                for (signal, _) in INHERITED.iter().filter(|(_, ignored)| ignored.load(Relaxed)) {
+                    libc::signal(*signal, libc::SIG_IGN);
+                }
                 libc::sigprocmask(libc::SIG_SETMASK, &earlier, ptr::null_mut());
                 Ok(())
             })

@@ -9,6 +9,7 @@ mod debian;
 mod docs;
 mod inputs;
 mod nests;
+mod recording;
 mod results;
 mod shell;
 mod sweep;
@@ -47,6 +48,8 @@ enum Verb {
     Bench(bench::Args),
     /// Time kernels on data from the first cache level to main memory
     Sweep(Selection),
+    /// Measure what profiling costs: sampled, complete, and for call graphs
+    Recording(Selection),
     /// Put the results so far into docs/benchmarks.md
     Docs,
 }
@@ -108,6 +111,7 @@ fn main() -> ExitCode {
         Verb::Demo => bench::demo(&workshop),
         Verb::Bench(args) => bench::run(&workshop, &args),
         Verb::Sweep(selection) => sweep::run(&workshop, &selection),
+        Verb::Recording(selection) => recording::run(&workshop, &selection),
         Verb::Docs => docs::update(&workshop),
     });
     match outcome {

@@ -132,7 +132,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
 }
 
 /// Virtual machines hide the model's name, so the family and the last cache level come with it.
-fn processor() -> String {
+pub fn processor() -> String {
     let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let field = |name: &str| {
         info.lines()

@@ -1,10 +1,150 @@
-//! The pass that counts calls.
+//! Call-graph profiling, the case study of Ha and Crago: each function sends its entries and exits.
+//!
+//! To count calls as the source has them, they are marked before any optimisation. The markers cost the
+//! inliner nothing and leave a function's hash alone, so most functions still match their stage-2 build.
+//! Those that do not are the ones where LLVM would have removed a call that has to be counted.
+//! After the loops are instrumented, the markers become sends.
 
+use std::collections::HashSet;
+use std::ffi::CStr;
+use std::hash::{Hash, Hasher};
+use std::path::Path;
+
+use fnv::FnvHasher;
+use forerun_profile::callees::{Callee, Callees};
+use forerun_runtime::record::event::Kind;
 use llvm_sys::prelude::LLVMModuleRef;
 
+use crate::ir::{Builder, Function, Module, Opcode, Value};
 use crate::options::Options;
+use crate::pass::{self, Unit};
+use crate::send;
+
+/// Holds the [`Callees`] between the two passes.
+const NOTE: &CStr = c"forerun.callees";
+/// Each marker's argument is the function's number.
+const MARKERS: [(Kind, &CStr); 4] = [
+    (Kind::InlinedCall, c"__forerun_marker_call"),
+    (Kind::Return, c"__forerun_marker_return"),
+    (Kind::Resume, c"__forerun_marker_resume"),
+    (Kind::TailCall, c"__forerun_marker_tail"),
+];
 
 /// Runs at PipelineStart, and says whether the module changed.
-pub fn run(_module: LLVMModuleRef, _options: &Options) -> Result<bool, String> {
-    Ok(false)
+pub fn run(module: LLVMModuleRef, options: &Options) -> Result<bool, String> {
+    // SAFETY: clang keeps the module alive while the pass runs, and no handle outlives this call.
+    let module = &unsafe { Module::new(module) };
+    if module.note(NOTE).is_some() || module.is_marked() || !pass::is_supported(&module.target()) {
+        return Ok(false);
+    }
+    let (source, opted_out) = (module.source(), module.annotated("no_forerun"));
+    let unit =
+        std::path::absolute(&source).map_or(source.clone(), |path| path.to_string_lossy().into_owned());
+    let (mut functions, mut hasher) = (Vec::new(), FnvHasher::default());
+    for function in module.functions() {
+        let name = function.value().name();
+        if function.blocks().next().is_none()
+            || opted_out.contains(&function)
+            || ["naked", "presplitcoroutine"].into_iter().any(|attribute| function.has_attribute(attribute))
+            || !options.selects(&name, &function.file().unwrap_or_else(|| source.clone()))
+        {
+            continue;
+        }
+        for call in function.instructions().filter(|call| call.is_call() && !call.calls("llvm.")) {
+            (&name, call.callee().map(|callee| callee.value().name())).hash(&mut hasher);
+        }
+        mark(module, function, functions.len() as u64);
+        functions.push(Callee {
+            name,
+            unit: if function.value().is_local() { unit.clone() } else { String::new() },
+        });
+    }
+    let callees = Callees { source, hash: hasher.finish(), functions };
+    module.leave_note(NOTE, &serde_json::to_string(&callees).map_err(|error| error.to_string())?);
+    Ok(true)
+}
+
+fn mark(module: &Module, function: Function, number: u64) {
+    let mut places = vec![(function.gather_locals(), Kind::InlinedCall)];
+    for block in function.blocks() {
+        let end = block.terminator();
+        if let Some(call) = block.instructions().find(|call| call.is_must_tail()) {
+            places.push((call, Kind::TailCall));
+        } else if end.is(Opcode::LLVMRet) || end.is(Opcode::LLVMResume) {
+            places.push((end, Kind::Return));
+        }
+    }
+    // An exception or a `longjmp` lands in a function without any return from those above it.
+    let lands = |at: &Value| at.is(Opcode::LLVMLandingPad) || at.returns_twice();
+    let after = |at: Value| at.next().or_else(|| Some(at.block()?.successors().first()?.start()));
+    let landings = function.instructions().filter(lands).filter_map(after).map(|at| (at, Kind::Resume));
+    places.splice(1..1, landings);
+
+    let builder = Builder::new(function);
+    for (place, kind) in places {
+        builder.before(place);
+        let name = MARKERS.iter().find(|(marked, _)| *marked == kind).expect("each kind has a marker").1;
+        builder.marker(module, name, builder.number(number));
+    }
+}
+
+fn markers(function: Function) -> impl Iterator<Item = (Value, Kind)> {
+    function.instructions().filter_map(|call| {
+        let name = call.callee()?.value().name();
+        MARKERS.iter().find(|(_, marker)| marker.to_bytes() == name.as_bytes()).map(|&(kind, _)| (call, kind))
+    })
+}
+
+/// A module that still has its markers.
+pub struct Marked {
+    json: String,
+    /// The markers of the calls that make a frame.
+    own_calls: HashSet<Value>,
+}
+
+impl Marked {
+    /// Call it before any block is split: a function's own call is the first in its entry block.
+    pub fn find(module: &Module) -> Option<Self> {
+        let json = module.note(NOTE)?;
+        let own_call = |function: Function| {
+            markers(function).next().filter(|(call, _)| call.block() == Some(function.entry()))
+        };
+        Some(Self {
+            json,
+            own_calls: module.functions().into_iter().filter_map(own_call).map(|(call, _)| call).collect(),
+        })
+    }
+
+    /// Turns the markers into sends, and gives the functions that had any.
+    pub fn expand(self, unit: &Unit, folder: &Path) -> Vec<Function> {
+        let module = unit.module;
+        let count = serde_json::from_str::<Callees>(&self.json).map_or(0, |callees| callees.functions.len());
+        let registration =
+            send::describe(module, "__forerun_register_calls", 0, count, self.json.as_bytes(), folder);
+        let mut changed = module.functions();
+        changed.retain(|&function| markers(function).next().is_some());
+        for &function in &changed {
+            let builder = Builder::new(function);
+            function.gather_locals();
+            for (marker, kind) in markers(function).collect::<Vec<_>>() {
+                let kind = if kind == Kind::InlinedCall && self.own_calls.contains(&marker) {
+                    Kind::Call
+                } else {
+                    kind
+                };
+                // A resolver runs before threads have storage.
+                if !function.is_resolver() {
+                    builder.insert_before(marker, || {
+                        let tag = builder.add(marker.operand(0), builder.number(kind.tag()));
+                        let thread = send::thread(module, &builder);
+                        send::record(module, &builder, thread, registration, tag, builder.frame_address());
+                    });
+                }
+                marker.erase();
+            }
+            function.forbid_inlining();
+            builder.finish(unit.manager);
+        }
+        changed
+    }
 }

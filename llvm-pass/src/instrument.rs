@@ -5,24 +5,30 @@
 
 use std::collections::HashMap;
 use std::mem::offset_of;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use forerun_profile::program::{self, Motion};
-use forerun_runtime::record::abi::{self, Record, Slot, Thread};
+use forerun_runtime::record::abi::{self, Slot};
 
-use crate::identity;
 use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value, Word};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
 use crate::sites::{self, Site};
 use crate::strips::{Choice, Outline};
+use crate::{callgraph, identity, send};
 
 /// Each marked site costs a multiplication in every iteration, and few loops chase more pointers than this.
 const MARKED_SITES: usize = 4;
 
 /// Instruments a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, folder: &Path) -> Vec<Function> {
+    let calls = callgraph::Marked::find(unit.module);
+    let mut changed = instrument_loops(unit, folder);
+    changed.extend(calls.map(|calls| calls.expand(unit, folder)).unwrap_or_default());
+    changed
+}
+
+fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
     let module = unit.module;
     let working_folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
     let mut description =
@@ -58,20 +64,14 @@ pub fn run(unit: &Unit, folder: &Path) -> Vec<Function> {
         changed.push(function);
     }
     let json = serde_json::to_vec(&description).expect("a description has only string keys");
-    let (zero, count) = (Word::Number(0), |count: usize| Word::Number(count as u64));
-    let (text, folder) = (module.string(&json), module.string(folder.as_os_str().as_bytes()));
-    let words = [
-        zero,
-        zero,
-        count(first_loop),
-        count(first_site),
-        Word::Address(text),
-        count(json.len()),
-        Word::Address(folder),
-    ];
-    let complete = module.structure(&words, false);
-    registration.replace_global(complete);
-    module.call_at_start("__forerun_register", complete);
+    registration.replace_global(send::describe(
+        module,
+        "__forerun_register",
+        first_loop,
+        first_site,
+        &json,
+        folder,
+    ));
     changed
 }
 
@@ -129,15 +129,9 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         let body = function.gather_locals();
         let (thread, slots) = builder.insert_before(body, || {
-            let pointer = builder.thread_local(module.thread_pointer("__forerun_thread"));
-            let thread = builder.variable(builder.pointer);
-            builder.set(thread, builder.load(builder.pointer, pointer));
-            builder.when(builder.is_zero(builder.get(thread)), Likely::Rarely, || {
-                builder.set(thread, module.call_runtime(builder, "__forerun_attach", &[pointer], true));
-            });
+            let thread = send::thread(module, builder);
             let first = builder.load_word(registration, offset_of!(abi::Module, first_loop));
             let bytes = builder.mul(first, builder.number(size_of::<Slot>() as u64));
-            let thread = builder.get(thread);
             (thread, builder.offset(builder.field(thread, abi::SLOTS_OFFSET), bytes))
         });
         Self { module, builder, registration, first_loop, first_site, thread, slots, body }
@@ -236,22 +230,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn send(&self, site: usize, access: Value) {
-        let (builder, thread, address) = (self.builder, self.thread, self.address(access));
-        let first_site = builder.load_word(self.registration, offset_of!(abi::Module, first_site));
-        let tag = builder.add(first_site, builder.number(abi::ACCESS + (self.first_site + site) as u64));
-        let position = builder.load_word(thread, offset_of!(Thread, position));
-        let index = builder.and(position, builder.number(abi::RING_RECORDS as u64 - 1));
-        let ring = builder.load(builder.pointer, builder.field(thread, offset_of!(Thread, ring)));
-        let record = builder.offset(ring, builder.mul(index, builder.number(size_of::<Record>() as u64)));
-        builder.store_word(record, offset_of!(Record, value), address);
-        builder.store_word(record, offset_of!(Record, tag), tag);
-        let next = builder.add(position, builder.number(1));
-        builder.publish_word(thread, offset_of!(Thread, position), next);
-        let due =
-            builder.compare(Predicate::LLVMIntUGE, next, builder.load_word(thread, offset_of!(Thread, stop)));
-        builder.when(due, Likely::Rarely, || {
-            self.module.call_runtime(builder, "__forerun_attend", &[thread, tag, address], false);
-        });
+        let tag = self.builder.number(abi::ACCESS + (self.first_site + site) as u64);
+        send::record(self.module, self.builder, self.thread, self.registration, tag, self.address(access));
     }
 
     fn mark(&self, id: LoopId, site: usize, access: Value) {

@@ -21,6 +21,7 @@ mod loops;
 pub mod options;
 mod pass;
 mod prefetch;
+mod send;
 mod sites;
 mod strips;
 

@@ -35,8 +35,7 @@ pub fn run(
     if module.is_marked() {
         return Ok(false);
     }
-    let supported = ["x86_64", "aarch64"].iter().any(|name| target.starts_with(name));
-    if !supported || !target.contains("linux") || target.ends_with("x32") {
+    if !is_supported(&target) {
         eprintln!(
             "forerun: {source} is left as it is: the target {target} is not 64-bit Linux on x86 or Arm"
         );
@@ -84,6 +83,11 @@ pub fn run(
         )
     })?;
     Ok(true)
+}
+
+pub fn is_supported(target: &str) -> bool {
+    let is_known = ["x86_64", "aarch64"].iter().any(|name| target.starts_with(name));
+    is_known && target.contains("linux") && !target.ends_with("x32")
 }
 
 /// The calls of forerun.h stay until now in stage 2, so that both stages inline alike.

@@ -3,12 +3,19 @@
 pub mod support;
 
 mod aging;
+mod callgraph;
 mod control;
 mod examples;
 mod models;
+mod nests;
 mod optimize;
 mod orders;
+mod processes;
+mod profiles;
 mod rebuilds;
+mod record;
+mod recording;
+mod sampling;
 mod toolchain;
 mod usage;
 mod wrapper;

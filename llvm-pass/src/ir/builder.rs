@@ -288,7 +288,7 @@ impl Builder {
         self.intrinsic("llvm.threadlocal.address", self.pointer, &[global])
     }
 
-    fn intrinsic(&self, name: &str, mut overload: Type, arguments: &[Value]) -> Value {
+    pub(super) fn intrinsic(&self, name: &str, mut overload: Type, arguments: &[Value]) -> Value {
         let id = llvm!(LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()));
         let declared =
             llvm!(LLVMGetIntrinsicDeclaration(LLVMGetGlobalParent(self.function.0), id, &mut overload.0, 1));

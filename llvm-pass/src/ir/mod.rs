@@ -7,6 +7,7 @@
 mod analyses;
 mod builder;
 mod edit;
+mod markers;
 mod module;
 mod value;
 

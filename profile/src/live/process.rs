@@ -105,7 +105,7 @@ impl Process {
         let json = serde_json::to_vec(run).map_err(io::Error::other)?;
         let chunk =
             Chunk { kind: chunk::SUMMARY, length: json.len() as u64, ..Chunk::default() }.sealed(&[&json]);
-        let mut bytes = [&chunk.to_bytes()[..], &json].concat();
+        let bytes = [&chunk.to_bytes()[..], &json].concat();
         let raw = RawFile::open(&self.path)?;
         if has_ended {
             let file = File::options().write(true).open(&self.path)?;
@@ -113,13 +113,7 @@ impl Process {
             let length = raw.header.length + bytes.len() as u64;
             return Ok(file.write_all_at(&Header { length, ..raw.header }.sealed().to_bytes(), 0)?);
         }
-        // The process goes on writing its own file, so the summary gets another, with the descriptions.
-        for located in raw.chunks() {
-            let located = located?;
-            if matches!(located.chunk.kind, chunk::LOOPS | chunk::FUNCTIONS) {
-                bytes.extend(raw.bytes(located.offset, (located.end() - located.offset) as usize)?);
-            }
-        }
+        // The process goes on writing its own file, so the summary goes beside it.
         let header = Header { length: (Header::BYTES + bytes.len()) as u64, ..raw.header }.sealed();
         Ok(create(&summary_path(&self.path), |out| {
             out.write_all(&[&header.to_bytes()[..], &bytes].concat())

@@ -36,8 +36,7 @@ impl Receiver {
         let link = &shared.memory.thread(place).link;
         Self {
             place,
-            // No honest position is this large, and below it no sum overflows.
-            position: (link.channel.consumed() % (1 << 62)).into(),
+            position: link.channel.consumed().into(),
             records: 0.into(),
             busy_nanoseconds: 0.into(),
             analysis: Mutex::new(Some(ThreadAnalysis::new(process.run, link.number.get(), process.clone()))),
@@ -70,12 +69,12 @@ impl Receiver {
         let Some(analysis) = guard.as_mut() else { return false };
         let position = self.position.load(Relaxed);
         match channel.pending(position, CAPACITY) {
-            Some(pending) => self.analyse(analysis, pending.end.min(position + SEGMENT)),
+            Some(pending) => self.analyse(analysis, pending.end.min(position.saturating_add(SEGMENT))),
             None => {
                 // Follow the sender wherever it claims to be, lest it wait for room for ever.
                 analysis.feed(&[Kind::Gap.record(0, 0)]);
                 analysis.rejected += 1;
-                self.position.store(channel.published() % (1 << 62), Relaxed);
+                self.position.store(channel.published(), Relaxed);
             }
         }
         self.answer(analysis);
@@ -119,7 +118,7 @@ impl Receiver {
         let mut analysis = self.lock().take()?;
         let (thread, position) = (self.thread(), self.position.load(Relaxed));
         let end = if has_ended { thread.position.get() } else { thread.link.channel.published() };
-        if end <= position + CAPACITY {
+        if end.saturating_sub(position) <= CAPACITY {
             self.analyse(&mut analysis, end);
         } else {
             analysis.rejected += 1;

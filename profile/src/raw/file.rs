@@ -114,7 +114,7 @@ impl RawFile {
         }
     }
 
-    pub fn bytes(&self, offset: u64, len: usize) -> Result<Vec<u8>, Damage> {
+    fn bytes(&self, offset: u64, len: usize) -> Result<Vec<u8>, Damage> {
         let mut bytes = vec![0; len];
         self.file.read_exact_at(&mut bytes, offset)?;
         Ok(bytes)

@@ -24,7 +24,6 @@ use rayon::prelude::*;
 
 use self::builds::{Builds, Survey};
 pub use self::file::Damage;
-use self::file::RawFile;
 use self::layout::Descriptions;
 use self::run::Run;
 use crate::samples::Profile;
@@ -77,7 +76,7 @@ pub fn read(folders: &[PathBuf]) -> Result<(Profile, Vec<String>), Error> {
     let profile = Mutex::new(builds.empty_profile());
     for batch in usable.chunks(FILES_AT_ONCE) {
         let merge = |path: &&PathBuf| {
-            let run = RawFile::open(path).and_then(|file| Run::read(&file, &descriptions));
+            let run = Run::read(path, &descriptions);
             run.map(|run| run.merge_into(&mut profile.lock().unwrap_or_else(PoisonError::into_inner)))
                 .map_err(|damage| skip(path, damage))
                 .err()

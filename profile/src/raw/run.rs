@@ -8,7 +8,7 @@ use std::sync::Arc;
 use forerun_runtime::record::abi::{Record, SLOTS_OFFSET, Thread};
 use forerun_runtime::record::call_tree::{CUT, MAX_NODES, Node};
 use forerun_runtime::record::codec::Codec;
-use forerun_runtime::record::format::{EXTENSION, chunk};
+use forerun_runtime::record::format::chunk;
 use serde::{Deserialize, Serialize};
 
 use super::calls::CallTree;
@@ -41,12 +41,17 @@ pub struct Run {
 
 /// Where the summary of a process goes if that is still running when the recorder stops.
 pub fn summary_path(path: &Path) -> PathBuf {
-    path.with_extension(format!("recorded.{EXTENSION}"))
+    path.with_extension("summary")
 }
 
 impl Run {
-    pub fn read(file: &RawFile, descriptions: &Descriptions) -> Result<Self, Damage> {
-        let (mut run, mut layout) = (Self::default(), Layout::default());
+    pub fn read(path: &Path, descriptions: &Descriptions) -> Result<Self, Damage> {
+        let mut files = [summary_path(path)].into_iter().filter(|beside| beside.exists()).chain([path.to_owned()]);
+        files.try_fold(Self::default(), |run, path| Self::read_file(&RawFile::open(&path)?, descriptions, run))
+    }
+
+    fn read_file(file: &RawFile, descriptions: &Descriptions, mut run: Self) -> Result<Self, Damage> {
+        let mut layout = Layout::default();
         let mut threads = BTreeMap::<u64, Vec<Located>>::new();
         for located in file.chunks() {
             let located = located?;

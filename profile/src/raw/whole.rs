@@ -60,7 +60,7 @@ impl Whole {
 
     #[inline(never)]
     fn flush(&mut self) {
-        let _ = self.rest.bound.load(Relaxed);
+        self.rest.fitter.limit(self.rest.bound.load(Relaxed));
         self.rest.fitter.push_slice(&self.batch);
         if let Some(export) = &mut self.rest.export {
             export.add(&self.batch);

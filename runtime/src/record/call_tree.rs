@@ -23,6 +23,9 @@ pub const MAX_FRAMES: usize = 1 << 24;
 /// How many frames on other stacks, such as a signal's, the search for a frame passes.
 const FOREIGN_FRAMES: usize = 1024;
 
+/// Set in the address of a frame whose place its next callee takes.
+const REPLACED: u64 = 1;
+
 /// A function in a context.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -87,6 +90,12 @@ impl Tree<'_> {
             Some(Kind::Return) => self.depth = self.find_frame(function, address).unwrap_or(self.depth),
             Some(Kind::Resume) => {
                 self.depth = self.find_frame(function, address).map_or(self.depth, |at| at + 1)
+            }
+            Some(Kind::TailCall) => {
+                if let Some(at) = self.find_frame(function, address) {
+                    self.frames[at].address |= REPLACED;
+                    self.depth = at + 1;
+                }
             }
             Some(Kind::NewThread) => self.depth = 0,
             _ => {}
@@ -153,6 +162,9 @@ impl Tree<'_> {
         };
         let count = &mut self.nodes[node as usize].calls;
         *count = count.wrapping_add(calls);
+        if self.frames[..self.depth].last().is_some_and(|caller| caller.address & REPLACED != 0) {
+            self.depth -= 1;
+        }
         self.frames[self.depth] = Frame { node, function, address };
         self.depth += 1;
         Ok(())

@@ -69,6 +69,8 @@ kinds! {
     Inherited = 20,
     /// A new thread takes the ring over from one that has ended.
     NewThread = 21,
+    /// The function with that frame returns through the call that follows.
+    TailCall = 22,
 }
 
 impl Kind {

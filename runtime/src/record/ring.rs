@@ -67,7 +67,7 @@ impl<A: Atomic> Channel<A> {
 
     /// Sender: whether the records before `position` may be written in a ring of `capacity`.
     pub fn has_room(&self, position: u64, capacity: u64) -> bool {
-        position.wrapping_sub(self.consumed()) <= capacity
+        position.saturating_sub(self.consumed()) <= capacity
     }
 
     /// Receiver: the records that wait, from its own `position`. None if the sender claims more than fit.

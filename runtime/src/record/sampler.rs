@@ -109,18 +109,11 @@ impl Slot {
         })
     }
 
-    /// Returns to sampling, and to counting from zero if the recorder has kept the counts.
-    pub(super) fn leave_recorder(&self, counts_kept: bool) {
-        let schedule = &self.schedule;
-        if schedule.phase.load(Relaxed) != phase::NEW {
-            schedule.whole.store(0, Relaxed);
-            schedule.reported.set(0);
-            if counts_kept {
-                [&schedule.iterations, &schedule.phase_end, &schedule.peek_end, &self.entries]
-                    .iter()
-                    .for_each(|word| word.set(0));
-                schedule.phase.store(phase::REST, Relaxed);
-            }
+    /// Returns to sampling, and has the counts sent again.
+    pub(super) fn leave_recorder(&self) {
+        if self.schedule.phase.load(Relaxed) != phase::NEW {
+            self.schedule.whole.store(0, Relaxed);
+            self.schedule.reported.set(0);
         }
     }
 }
@@ -172,6 +165,9 @@ impl<'a> Sampler<'a> {
 
     /// The loop is entered while it is watched.
     pub fn enter(&self) {
+        if self.sender.process().paused.get() != 0 {
+            return self.interrupt();
+        }
         let now = self.settle();
         self.send(Kind::Entry, now);
         match self.schedule.outline_left.load(Relaxed) {

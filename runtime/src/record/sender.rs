@@ -229,15 +229,15 @@ impl Sender {
         });
     }
 
-    /// Goes on without the recorder. If that ended in order, it has kept the counts so far.
-    pub fn leave_recorder(&self, in_order: bool) {
+    /// Goes on without the recorder.
+    pub fn leave_recorder(&self) {
         let _no_signals = NoSignals::begin();
         if self.is_live() {
             self.thread().drained.set(self.thread().link.channel.consumed());
             self.route.set(route::UNDECIDED);
             self.move_ring();
             for number in self.process().modules.loops() {
-                self.slot(number).leave_recorder(in_order);
+                self.slot(number).leave_recorder();
             }
         }
     }
@@ -297,7 +297,7 @@ impl Sender {
         if self.is_live() && self.handle.get() == tasks::thread_handle() {
             process.session.leave_if_gone(self);
         }
-        if self.route.get() == route::UNDECIDED || self.is_live() && process.session.is_closed() {
+        if self.route.get() == route::UNDECIDED {
             return;
         }
         let mut counts =

@@ -84,7 +84,7 @@ impl Session {
         unsafe { self.hub.load(Acquire).as_ref() }
     }
 
-    pub fn is_closed(&self) -> bool {
+    fn is_closed(&self) -> bool {
         self.hub().is_some_and(|hub| hub.closed.get() != 0)
     }
 
@@ -234,7 +234,7 @@ impl Session {
         if self.gone.0.swap(1, Relaxed) == 0 && !self.is_closed() {
             sys::warn(format_args!("`forerun record` has died; the program runs on, sampling into a file"));
         }
-        sender.leave_recorder(self.is_closed());
+        sender.leave_recorder();
         true
     }
 }

@@ -1,0 +1,103 @@
+//! Calls that hold a place in the code while the optimiser works around them.
+
+use std::ffi::CStr;
+
+use llvm_sys::LLVMAttributeFunctionIndex;
+use llvm_sys::core::*;
+use llvm_sys::prelude::{LLVMAttributeRef, LLVMContextRef};
+
+use super::value::{attribute_kind, text};
+use super::{Builder, Function, Module, Value, llvm};
+
+/// `memory(inaccessiblemem: readwrite)`, which has had this encoding since LLVM 16.
+const ONLY_INACCESSIBLE_MEMORY: u64 = 0b1100;
+
+fn context(value: Value) -> LLVMContextRef {
+    llvm!(LLVMGetTypeContext(value.ty().0))
+}
+
+fn attribute(holder: Value, name: &str, value: u64) -> LLVMAttributeRef {
+    llvm!(LLVMCreateEnumAttribute(context(holder), attribute_kind(name), value))
+}
+
+impl Module {
+    /// Keeps a text in the module for a later pass.
+    pub fn leave_note(&self, name: &CStr, note: &str) {
+        let context = llvm!(LLVMGetModuleContext(self.raw()));
+        let mut string = llvm!(LLVMMDStringInContext2(context, note.as_ptr().cast(), note.len()));
+        let node = llvm!(LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &mut string, 1)));
+        llvm!(LLVMAddNamedMetadataOperand(self.raw(), name.as_ptr(), node));
+    }
+
+    /// The text that was left under a name.
+    pub fn note(&self, name: &CStr) -> Option<String> {
+        let (mut node, mut string, mut length) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+        (llvm!(LLVMGetNamedMetadataNumOperands(self.raw(), name.as_ptr())) == 1).then_some(())?;
+        llvm!(LLVMGetNamedMetadataOperands(self.raw(), name.as_ptr(), &mut node));
+        (llvm!(LLVMGetMDNodeNumOperands(node)) == 1).then_some(())?;
+        llvm!(LLVMGetMDNodeOperands(node, &mut string));
+        let start = llvm!(LLVMGetMDString(string, &mut length));
+        (!start.is_null()).then(|| text(start, length as usize))
+    }
+}
+
+impl Builder {
+    /// Calls a function that runs exactly where it stands, but touches none of the program's memory and
+    /// costs nothing to the inliner.
+    pub fn marker(&self, module: &Module, name: &CStr, argument: Value) {
+        let context = context(argument);
+        let marker =
+            Value::new(llvm!(LLVMGetNamedFunction(module.raw(), name.as_ptr()))).unwrap_or_else(|| {
+                let ty = llvm!(LLVMFunctionType(LLVMVoidTypeInContext(context), &mut argument.ty().0, 1, 0));
+                let marker = Value(llvm!(LLVMAddFunction(module.raw(), name.as_ptr(), ty)));
+                let promises = ["nounwind", "willreturn", "nosync", "nofree", "nocallback", "norecurse"]
+                    .map(|name| (name, 0));
+                for (name, value) in promises.into_iter().chain([("memory", ONLY_INACCESSIBLE_MEMORY)]) {
+                    llvm!(LLVMAddAttributeAtIndex(
+                        marker.0,
+                        LLVMAttributeFunctionIndex,
+                        attribute(marker, name, value)
+                    ));
+                }
+                marker
+            });
+        let call = self.call(Function(marker.0), &[argument]);
+        let key = "call-inline-cost";
+        let free = llvm!(LLVMCreateStringAttribute(
+            context,
+            key.as_ptr().cast(),
+            key.len() as u32,
+            c"0".as_ptr(),
+            1
+        ));
+        llvm!(LLVMAddCallSiteAttribute(call.0, LLVMAttributeFunctionIndex, free));
+    }
+
+    /// An address in this function's frame, above all that it calls.
+    pub fn frame_address(&self) -> Value {
+        self.to_word(self.intrinsic("llvm.addressofreturnaddress", self.pointer, &[]))
+    }
+}
+
+impl Value {
+    /// Whether it is a call that can return a second time, as `setjmp` does.
+    pub fn returns_twice(self) -> bool {
+        let kind = attribute_kind("returns_twice");
+        self.is_call()
+            && (!llvm!(LLVMGetCallSiteEnumAttribute(self.0, LLVMAttributeFunctionIndex, kind)).is_null()
+                || self.callee().is_some_and(|callee| callee.has_attribute("returns_twice"))
+                || self.calls("llvm.eh.sjlj.setjmp"))
+    }
+}
+
+impl Function {
+    /// Keeps its frame its own, even in a link-time optimisation.
+    pub fn forbid_inlining(self) {
+        self.value().remove_attribute("alwaysinline");
+        llvm!(LLVMAddAttributeAtIndex(
+            self.0,
+            LLVMAttributeFunctionIndex,
+            attribute(self.value(), "noinline", 0)
+        ));
+    }
+}

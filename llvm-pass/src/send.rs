@@ -1,0 +1,70 @@
+//! The inlined code with which stage 1 sends a record. `forerun_runtime::record::abi` is the contract.
+
+use std::mem::offset_of;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use forerun_runtime::record::abi::{self, Record, Thread};
+
+use crate::ir::{Builder, Likely, Module, Predicate, Value, Word};
+
+/// Makes an [`abi::Module`], which a constructor hands to the runtime function `register`.
+pub fn describe(
+    module: &Module,
+    register: &str,
+    loops: usize,
+    sites: usize,
+    json: &[u8],
+    folder: &Path,
+) -> Value {
+    let number = |count: usize| Word::Number(count as u64);
+    let (text, folder) = (module.string(json), module.string(folder.as_os_str().as_bytes()));
+    let words = [
+        number(0),
+        number(0),
+        number(loops),
+        number(sites),
+        Word::Address(text),
+        number(json.len()),
+        Word::Address(folder),
+    ];
+    let registration = module.structure(&words, false);
+    module.call_at_start(register, registration);
+    registration
+}
+
+/// The running thread's state.
+pub fn thread(module: &Module, builder: &Builder) -> Value {
+    let pointer = builder.thread_local(module.thread_pointer("__forerun_thread"));
+    let thread = builder.variable(builder.pointer);
+    builder.set(thread, builder.load(builder.pointer, pointer));
+    builder.when(builder.is_zero(builder.get(thread)), Likely::Rarely, || {
+        builder.set(thread, module.call_runtime(builder, "__forerun_attach", &[pointer], true));
+    });
+    builder.get(thread)
+}
+
+/// Sends a record. The tag's subject counts from the module's first.
+pub fn record(
+    module: &Module,
+    builder: &Builder,
+    thread: Value,
+    registration: Value,
+    tag: Value,
+    value: Value,
+) {
+    let tag = builder.add(builder.load_word(registration, offset_of!(abi::Module, first_site)), tag);
+    let position = builder.load_word(thread, offset_of!(Thread, position));
+    let index = builder.and(position, builder.number(abi::RING_RECORDS as u64 - 1));
+    let ring = builder.load(builder.pointer, builder.field(thread, offset_of!(Thread, ring)));
+    let record = builder.offset(ring, builder.mul(index, builder.number(size_of::<Record>() as u64)));
+    builder.store_word(record, offset_of!(Record, value), value);
+    builder.store_word(record, offset_of!(Record, tag), tag);
+    let next = builder.add(position, builder.number(1));
+    builder.publish_word(thread, offset_of!(Thread, position), next);
+    let due =
+        builder.compare(Predicate::LLVMIntUGE, next, builder.load_word(thread, offset_of!(Thread, stop)));
+    builder.when(due, Likely::Rarely, || {
+        module.call_runtime(builder, "__forerun_attend", &[thread, tag, value], false);
+    });
+}

@@ -1,0 +1,6 @@
+void shield(void (*function)(), int times) {
+  while (times--) try {
+      function();
+    } catch (...) {
+    }
+}
