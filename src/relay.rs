@@ -19,7 +19,8 @@ const NOT_RELAYED: [i32; 8] = [
 ];
 
 /// Signals whose action this process changes, and whether its caller had them ignored.
-static INHERITED: [(i32, AtomicBool); 2] = [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGCHLD, AtomicBool::new(false))];
+static INHERITED: [(i32, AtomicBool); 2] =
+    [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGCHLD, AtomicBool::new(false))];
 
 /// Rust replaces the action of SIGPIPE before `main`, so this runs earlier still.
 #[used]

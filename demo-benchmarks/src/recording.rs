@@ -37,20 +37,30 @@ struct Bench<'a> {
 }
 
 pub fn run(workshop: &Workshop, selection: &Selection) -> Result<()> {
-    println!("Processor: {}. Compiler: {}. Rounds: {}.\n", processor(), workshop.clang_version()?, selection.rounds);
-    selection.for_each(&PARTS, |part| part, |_| true, |&part| {
-        let bench = Bench { workshop, selection, folder: workshop.cache("recording").join(part) };
-        fs::create_dir_all(&bench.folder)?;
-        let rows = match (part, part.parse()) {
-            (_, Ok(rate)) => bench.calls(rate),
-            ("full", _) => bench.full(),
-            _ => bench.sampled(part),
-        }?;
-        if !rows.is_empty() {
-            println!("{}", table(&rows));
-        }
-        Ok(())
-    })
+    println!(
+        "Processor: {}. Compiler: {}. Rounds: {}.\n",
+        processor(),
+        workshop.clang_version()?,
+        selection.rounds
+    );
+    selection.for_each(
+        &PARTS,
+        |part| part,
+        |_| true,
+        |&part| {
+            let bench = Bench { workshop, selection, folder: workshop.cache("recording").join(part) };
+            fs::create_dir_all(&bench.folder)?;
+            let rows = match (part, part.parse()) {
+                (_, Ok(rate)) => bench.calls(rate),
+                ("full", _) => bench.full(),
+                _ => bench.sampled(part),
+            }?;
+            if !rows.is_empty() {
+                println!("{}", table(&rows));
+            }
+            Ok(())
+        },
+    )
 }
 
 fn cell(samples: impl IntoIterator<Item = f64>, decimals: usize) -> String {
@@ -65,9 +75,14 @@ fn ratio(times: &[f64], plain: &[f64]) -> String {
 impl Bench<'_> {
     fn command(&self, script: &str) -> Result<Command> {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths([self.workshop.tool("")].into_iter().chain(std::env::split_paths(&path)))?;
+        let path =
+            std::env::join_paths([self.workshop.tool("")].into_iter().chain(std::env::split_paths(&path)))?;
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).current_dir(&self.folder).env("PATH", path).env("SOURCES", &self.workshop.sources);
+        command
+            .args(["-ec", script])
+            .current_dir(&self.folder)
+            .env("PATH", path)
+            .env("SOURCES", &self.workshop.sources);
         Ok(command)
     }
 
@@ -85,7 +100,8 @@ impl Bench<'_> {
         fs::create_dir(&folder)?;
         let mut command = self.command(&format!("exec {}", line.trim_start_matches(DISCARD)))?;
         let start = Instant::now();
-        let options = line.starts_with(DISCARD).then(|| Options { folder, scope: Scope::Discarded, export: None });
+        let options =
+            line.starts_with(DISCARD).then(|| Options { folder, scope: Scope::Discarded, export: None });
         let recorder = options.map(Recorder::start).transpose()?;
         recorder.iter().for_each(|recorder| recorder.attach(&mut command));
         let output = shell::run(&mut command);
@@ -100,7 +116,10 @@ impl Bench<'_> {
         for _ in 0..self.selection.rounds {
             for &(index, line) in &order {
                 let (seconds, output) = self.time(line)?;
-                ensure!(*expected.get_or_insert(output.stdout.clone()) == output.stdout, "`{line}` gives another result");
+                ensure!(
+                    *expected.get_or_insert(output.stdout.clone()) == output.stdout,
+                    "`{line}` gives another result"
+                );
                 times[index].push(seconds);
             }
             order.reverse();
@@ -110,15 +129,31 @@ impl Bench<'_> {
 
     fn sampled(&self, name: &str) -> Result<Vec<Vec<String>>> {
         let program = PROGRAMS.iter().find(|program| program.name == name).context("no such demo")?;
-        let compile = |flag, output| format!("forerun-cc -O3 {flag} -I\"$SOURCES\"/include \"$SOURCES\"/{name}/*.c -lm -o {output}\n");
-        if !self.build(&[compile("", "plain"), compile(STAGE_1, "stage-1"), compile("-fprofile-generate=profile", "pgo")].concat())? {
+        let compile = |flag, output| {
+            format!("forerun-cc -O3 {flag} -I\"$SOURCES\"/include \"$SOURCES\"/{name}/*.c -lm -o {output}\n")
+        };
+        if !self.build(
+            &[
+                compile("", "plain"),
+                compile(STAGE_1, "stage-1"),
+                compile("-fprofile-generate=profile", "pgo"),
+            ]
+            .concat(),
+        )? {
             return Ok(Vec::new());
         }
         let arguments = builds::arguments(&program.train).join(" ");
         let commands = ["./plain", "./stage-1", &format!("{RECORD} ./stage-1"), "./pgo"];
         let times = self.alternate(&commands.map(|command| format!("{command} {arguments}")))?;
-        let header = ["Program", "Stage 1", "Under `record`", "`-fprofile-generate`"].map(String::from).to_vec();
-        Ok(vec![header, [name.to_owned()].into_iter().chain(times[1..].iter().map(|each| ratio(each, &times[0]))).collect()])
+        let header =
+            ["Program", "Stage 1", "Under `record`", "`-fprofile-generate`"].map(String::from).to_vec();
+        Ok(vec![
+            header,
+            [name.to_owned()]
+                .into_iter()
+                .chain(times[1..].iter().map(|each| ratio(each, &times[0])))
+                .collect(),
+        ])
     }
 
     fn full(&self) -> Result<Vec<Vec<String>>> {
@@ -130,14 +165,20 @@ impl Bench<'_> {
             Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()? / (seconds - start_up) / 1e6)
         };
         let lackey = "valgrind --tool=lackey --trace-mem=yes --log-file=/dev/null ./plain";
-        let mut rows = vec![["Million addresses a second", "`record --full`", "lackey"].map(String::from).to_vec()];
+        let mut rows =
+            vec![["Million addresses a second", "`record --full`", "lackey"].map(String::from).to_vec()];
         for shape in ["row", "triangle", "product"] {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
             for _ in 0..self.selection.rounds {
-                let traced = self.time(&format!("forerun record --full -o profile -- ./stage-1 {shape} {TRACED_ADDRESSES}"))?;
+                let traced = self.time(&format!(
+                    "forerun record --full -o profile -- ./stage-1 {shape} {TRACED_ADDRESSES}"
+                ))?;
                 ours.push(millions_a_second(traced, 0.0)?);
                 let (start_up, _) = self.time(&format!("{lackey} {shape} 0"))?;
-                theirs.push(millions_a_second(self.time(&format!("{lackey} {shape} {LACKEY_ADDRESSES}"))?, start_up)?);
+                theirs.push(millions_a_second(
+                    self.time(&format!("{lackey} {shape} {LACKEY_ADDRESSES}"))?,
+                    start_up,
+                )?);
             }
             rows.push(vec![shape.to_owned(), cell(ours, 0), cell(theirs, 2)]);
         }
@@ -175,9 +216,11 @@ impl Bench<'_> {
             ("`gcc -pg`, against gcc", "./gcc-pg".to_owned(), 6),
         ];
         let count = (CALL_CYCLES * rate / 1e6) as u64;
-        let times = self.alternate(&bars.each_ref().map(|(_, command, _)| format!("{command} {count} {work}")))?;
+        let times =
+            self.alternate(&bars.each_ref().map(|(_, command, _)| format!("{command} {count} {work}")))?;
         let mut rows = vec![vec![format!("{rate} calls in a million cycles"), "Time".to_owned()]];
-        for (index, (name, _, plain)) in bars.iter().enumerate().filter(|(index, (.., plain))| index != plain) {
+        for (index, (name, _, plain)) in bars.iter().enumerate().filter(|(index, (.., plain))| index != plain)
+        {
             rows.push(vec![name.to_string(), ratio(&times[index], &times[*plain])]);
         }
         rows.push(vec!["concurrent against sequential".to_owned(), ratio(&times[4], &times[5])]);

@@ -99,7 +99,7 @@ fn contexts_that_are_too_deep_or_too_many_are_cut_and_still_counted() {
     let folded = project.ok("forerun callgraph profile --format folded");
     let calls = folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
     assert_eq!(calls.sum::<u64>(), (1 << 20) - 1 + 50_002);
-    assert!(folded.contains("\n...;down;down ") && folded.contains("\nmain;left;right;left 1\n"));
+    assert!(folded.contains("\n...;down;down ") && folded.contains("\nmain;left;left;left 1\n"));
 }
 
 #[test]

@@ -187,7 +187,7 @@ impl Module {
 
     /// Has the runtime function called with this pointer before the program's own constructors.
     pub fn call_at_start(&self, name: &str, argument: Value) {
-        let constructor = self.declare("__forerun_start", &[], false);
+        let constructor = self.declare(&format!("{name}.start"), &[], false);
         constructor.set_linkage(Linkage::Internal);
         let handle = Function(constructor.as_value_ref());
         let builder = Builder::new(handle);

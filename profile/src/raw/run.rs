@@ -46,8 +46,10 @@ pub fn summary_path(path: &Path) -> PathBuf {
 
 impl Run {
     pub fn read(path: &Path, descriptions: &Descriptions) -> Result<Self, Damage> {
-        let mut files = [summary_path(path)].into_iter().filter(|beside| beside.exists()).chain([path.to_owned()]);
-        files.try_fold(Self::default(), |run, path| Self::read_file(&RawFile::open(&path)?, descriptions, run))
+        let mut files =
+            [summary_path(path)].into_iter().filter(|beside| beside.exists()).chain([path.to_owned()]);
+        files
+            .try_fold(Self::default(), |run, path| Self::read_file(&RawFile::open(&path)?, descriptions, run))
     }
 
     fn read_file(file: &RawFile, descriptions: &Descriptions, mut run: Self) -> Result<Self, Damage> {

@@ -31,6 +31,7 @@ static void *work(void *bytes) {
   uint64_t hash = triangle(bytes) + jumps(bytes);
   pthread_barrier_wait(&together);
   printf("%llu\n", (unsigned long long)hash);
+  free(bytes);
   return NULL;
 }
 
