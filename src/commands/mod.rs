@@ -10,6 +10,7 @@ mod model;
 mod optimize;
 mod plan;
 mod record;
+mod report;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Plan(plan::Args),
+    Report(report::Args),
     Optimize(optimize::Args),
     Record(record::Args),
     Callgraph(callgraph::Args),
@@ -49,6 +51,7 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.verb {
             Verb::Plan(args) => plan::run(args)?,
+            Verb::Report(args) => report::run(args)?,
             Verb::Optimize(args) => optimize::run(args)?,
             Verb::Record(args) => return record::run(args),
             Verb::Callgraph(args) => callgraph::run(args)?,

@@ -11,6 +11,7 @@ use forerun_model::trace::{self, Format, Radix, UNLABELLED};
 use forerun_model::{Model, Stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::report::refuse_to_replace;
 use crate::error::Hint;
 use crate::output::write_atomically;
 
@@ -25,6 +26,9 @@ pub struct Args {
     /// Save the model, for `expand` and `emit`
     #[arg(short, long, value_name = "MODEL")]
     output: Option<PathBuf>,
+    /// Also draw the streams, in one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// The trace's format [default: told from its content]
     #[arg(long, value_parser = one_of(&FORMATS))]
     format: Option<Format>,
@@ -87,6 +91,9 @@ pub fn run(args: Args) -> Result<()> {
         return Err(anyhow!("the model would replace the trace, {}", args.trace.display()))
             .hint("give -o another name");
     }
+    if let Some(page) = &args.html {
+        args.output.iter().chain([&args.trace]).try_for_each(|other| refuse_to_replace(page, other))?;
+    }
     let (name, input) = open(&args.trace)?;
     let options = trace::Options {
         format: args.format,
@@ -100,10 +107,16 @@ pub fn run(args: Args) -> Result<()> {
         model.write(&mut json)?;
         write_atomically(path, json)?;
     }
-    for (number, (id, stream)) in longest_first(&model).into_iter().enumerate() {
+    let streams = longest_first(&model).into_iter().map(|(id, stream)| {
         let name = if id == UNLABELLED { id.into() } else { format!("stream {id}") };
+        (name, summary(stream, &args), stream)
+    });
+    if let Some(page) = &args.html {
+        write_atomically(page, forerun_report::trace_page(&name, streams.clone()))?;
+    }
+    for (number, (name, summary, stream)) in streams.enumerate() {
         let gap = if number == 0 { "" } else { "\n" };
-        print!("{gap}{name}: {}\n{stream}", summary(stream, &args));
+        print!("{gap}{name}: {summary}\n{stream}");
     }
     Ok(())
 }

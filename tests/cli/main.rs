@@ -3,6 +3,7 @@
 pub mod support;
 
 mod aging;
+mod browser;
 mod callgraph;
 mod control;
 mod examples;
@@ -15,6 +16,7 @@ mod profiles;
 mod rebuilds;
 mod record;
 mod recording;
+mod report;
 mod sampling;
 mod toolchain;
 mod usage;

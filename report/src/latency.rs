@@ -1,0 +1,70 @@
+//! Lays out the histogram of a site's timed loads.
+
+use askama::Template;
+use forerun_profile::samples::Histogram;
+
+use crate::words::counted;
+
+/// Where each bar starts, in cycles. They double, because the cycle counter resolves nothing finer.
+const FLOORS: [u64; 7] = [0, 32, 64, 128, 256, 512, 1024];
+/// From here on a load has usually come from main memory.
+const MEMORY_CYCLES: u64 = 128;
+const BAR_PITCH: usize = 34;
+const TALLEST_BAR: u64 = 136;
+
+/// The histogram, ready to draw.
+#[derive(Template)]
+#[template(path = "latency.html")]
+pub struct Latency {
+    bars: Vec<Bar>,
+    loads: String,
+}
+
+struct Bar {
+    left: usize,
+    height: u64,
+    floor: u64,
+    share: String,
+    slow: bool,
+}
+
+impl Latency {
+    /// `None` if no load was timed.
+    pub fn new(histogram: &Histogram) -> Option<Self> {
+        let mut counts = [0; FLOORS.len()];
+        for (cycles, count) in histogram.buckets() {
+            counts[FLOORS.partition_point(|&floor| floor <= cycles) - 1] += count;
+        }
+        let (total, most) = (histogram.total(), counts.into_iter().max().filter(|&most| most > 0)?);
+        let bar = |(number, (count, floor)): (usize, (u64, u64))| Bar {
+            left: 8 + number * BAR_PITCH,
+            height: (count * TALLEST_BAR).div_ceil(most),
+            floor,
+            share: match (count, (100 * count + total / 2) / total) {
+                (0, _) => String::new(),
+                (_, 0) => "<1%".into(),
+                (_, percent) => format!("{percent}%"),
+            },
+            slow: floor >= MEMORY_CYCLES,
+        };
+        let bars = counts.into_iter().zip(FLOORS).enumerate().map(bar).collect();
+        Some(Self { bars, loads: counted(total, "timed load") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_load_falls_in_its_bar() {
+        let mut histogram = Histogram::default();
+        assert!(Latency::new(&histogram).is_none());
+        for (cycles, times) in [(31, 600), (32, 100), (400, 299), (u64::MAX, 1)] {
+            histogram.add_times(cycles, times);
+        }
+        let shares: Vec<_> =
+            Latency::new(&histogram).unwrap().bars.into_iter().map(|bar| bar.share).collect();
+        assert_eq!(shares, ["60%", "10%", "", "", "30%", "", "<1%"]);
+    }
+}

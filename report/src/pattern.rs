@@ -1,0 +1,102 @@
+//! Says in plain words how a site's addresses move.
+
+use forerun_profile::plan::{Decision, Evidence, Generator, Prefetch, Reason, Role};
+
+use crate::words::grouped;
+
+/// A nest that gives less of the samples describes only a part of the site.
+const MOSTLY_PERCENT: u32 = 80;
+
+/// A site's pattern. `decision` is its own, or that of the site whose prefetch it shares.
+pub fn describe(evidence: &Evidence, decision: &Decision) -> String {
+    if !evidence.nest.is_empty() {
+        let partly = if evidence.coverage_percent < MOSTLY_PERCENT { "irregular; at times " } else { "" };
+        return format!("{partly}{}", of_nest(evidence));
+    }
+    let generator = match decision {
+        Decision::Prefetch(Prefetch { generator, .. }) => generator,
+        Decision::Refused(Reason::TooFewSamples | Reason::Rare) => return "too few samples to tell".into(),
+        Decision::Refused(Reason::HardwareCovers) => return "small, uneven steps".into(),
+        _ => return "irregular".into(),
+    };
+    match generator {
+        Generator::LookAhead { .. } => "irregular, but computed from values that are known early",
+        Generator::Replay => "irregular, but the same walk comes again",
+        Generator::Rows => "rows of even steps, at uneven places",
+        Generator::Stride { .. } | Generator::Periodic { .. } => "mostly even steps, with interruptions",
+    }
+    .into()
+}
+
+fn of_nest(evidence: &Evidence) -> String {
+    if evidence.nest.iter().any(|line| line.contains("T[")) {
+        return "an uneven walk that comes again in the same order".into();
+    }
+    let number = |name: &str| evidence.numbers.iter().find(|it| it.name == name).map(|it| &it.values[..]);
+    let within = match (number("step of the innermost loop"), number("period of the innermost loop")) {
+        (Some(steps), Some(periods)) => {
+            format!("a cycle of {} steps that moves {} each time round", either(periods), moves(steps))
+        }
+        (Some([0]), None) => "the same address".into(),
+        (Some(steps), None) => format!("{} at each access", moves(steps)),
+        (None, _) => "steps that change by a formula".into(),
+    };
+    let rows = match (number("length of the innermost loop"), number("step of the loop 1 out")) {
+        (None, None) => return within,
+        (Some(lengths), _) => format!("{within}, in rows of {}", either(lengths)),
+        (None, Some(_)) => format!("{within}, in rows of changing length"),
+    };
+    match number("step of the loop 1 out") {
+        Some([0]) => format!("{rows} that all start at the same place"),
+        Some(steps) => format!("{rows}; each row starts {} from the last", moves(steps)),
+        None => rows,
+    }
+}
+
+/// The values that different runs gave.
+fn either(values: &[i64]) -> String {
+    values.iter().map(|value| grouped(value.unsigned_abs())).collect::<Vec<_>>().join(" or ")
+}
+
+fn moves(steps: &[i64]) -> String {
+    let direction = match (steps.iter().all(|&step| step >= 0), steps.iter().all(|&step| step <= 0)) {
+        (true, _) => "up",
+        (_, true) => "down",
+        _ => "up or down",
+    };
+    format!("{} {} {direction}", either(steps), if matches!(steps, [1 | -1]) { "byte" } else { "bytes" })
+}
+
+/// What comparing several training runs showed, if there were several.
+pub fn across_inputs(evidence: &Evidence) -> Option<String> {
+    let list = |role, heading: &str| {
+        let numbers = evidence.numbers.iter().filter(|number| number.role == role).map(|number| {
+            let values: Vec<_> = number.values.iter().map(i64::to_string).collect();
+            format!("{} ({})", number.name, values.join(", "))
+        });
+        numbers.reduce(|list, number| format!("{list}, {number}")).map(|list| format!("{heading}: {list}"))
+    };
+    let lists =
+        [list(Role::Constant, "the same in every run"), list(Role::Parameter, "depends on the input")];
+    lists.into_iter().flatten().reduce(|constant, parameter| format!("{constant}; {parameter}"))
+}
+
+/// How a generator works, for a reader who has not met it.
+pub fn how(generator: Generator) -> &'static str {
+    match generator {
+        Generator::LookAhead { .. } => {
+            "The loop works out the address that a later iteration will use, and asks for that memory now."
+        }
+        Generator::Stride { .. } => {
+            "The loop adds a multiple of the step to the current address, and asks for that memory now."
+        }
+        Generator::Periodic { .. } => {
+            "The program learns how far each place in a row or cycle moves from one round to the next, and \
+             asks for the coming addresses early."
+        }
+        Generator::Rows => "The program learns where rows start and end, and asks for the next row early.",
+        Generator::Replay => {
+            "The program notes the addresses of one walk, and asks for them early when the walk comes again."
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! `forerun report`: what was found, done and refused.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use forerun_profile::plan::Plan;
+use forerun_profile::raw;
+use forerun_report::{Origin, Report};
+
+use crate::error::Hint;
+use crate::output::write_atomically;
+
+/// Show which loads are slow, what pattern they follow and what forerun did
+///
+/// The hot sites come in the order of their estimated stall time.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  forerun report plan.json
+  forerun report plan.json --profile profile --html report.html")]
+pub struct Args {
+    /// A file from `forerun plan`
+    plan: PathBuf,
+    /// The plan's profile, which adds samples, latencies and the call graph; may be repeated
+    #[arg(long, value_name = "DIR")]
+    profile: Vec<PathBuf>,
+    /// Write one self-contained page with plots, instead of text
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let plan = Plan::load(&args.plan)?;
+    args.html.iter().try_for_each(|page| refuse_to_replace(page, &args.plan))?;
+    let read = (!args.profile.is_empty()).then(|| raw::read(&args.profile)).transpose()?;
+    let (profile, warnings) = read.unzip();
+    // A profile's folder was last modified when the last training run started.
+    let modified = |path: &PathBuf| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+    let trained =
+        args.profile.iter().filter_map(modified).max().into_iter().chain(modified(&args.plan)).min();
+    let report = Report::new(&plan, profile.as_ref(), Origin { path: &args.plan, trained })
+        .with_context(|| {
+            format!("the profile in {} does not belong to {}", args.profile[0].display(), args.plan.display())
+        })
+        .hint("give the profile that the plan was made from, or leave --profile out")?;
+    if let Some(page) = &args.html {
+        write_atomically(page, report.page())?;
+    } else {
+        let mut out = BufWriter::new(io::stdout().lock());
+        write!(out, "{report}").and_then(|()| out.flush()).context("cannot print the report")?;
+    }
+    for warning in warnings.iter().flatten().chain(report.warnings()) {
+        eprintln!("forerun: warning: {warning}");
+    }
+    Ok(())
+}
+
+/// Fails if writing the page would destroy another file of the same command.
+pub(super) fn refuse_to_replace(page: &Path, other: &Path) -> Result<()> {
+    let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if identity(page) == identity(other) {
+        return Err(anyhow!("the page would replace {}", other.display())).hint("give --html another name");
+    }
+    Ok(())
+}
