@@ -11,6 +11,8 @@ mod optimize;
 mod plan;
 mod record;
 mod report;
+#[cfg(test)]
+mod shown;
 
 use std::process::ExitCode;
 

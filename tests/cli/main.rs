@@ -6,6 +6,7 @@ mod aging;
 mod browser;
 mod callgraph;
 mod control;
+mod docs;
 mod examples;
 mod models;
 mod nests;

@@ -1,0 +1,3 @@
+CFLAGS = -O2
+
+app: app.c
