@@ -1,6 +1,6 @@
 //! Picks the generator that fits a site's nest, and checks it against the samples.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use forerun_model::{Shape, Step, Trips};
 use forerun_runtime::prefetch::Periodic;
@@ -26,7 +26,7 @@ pub fn recognise(walks: &[Walk]) -> Option<Generator> {
         return Some(Generator::Periodic { period });
     }
     let rows = Rows::of(walks);
-    let offset = offset(walks, longest);
+    let offset = offset(walks, longest).filter(|_| has_few_strides(longest));
     let stride = offset.map(|(bytes, _)| Generator::Stride { bytes, bind: true });
     if rows.share >= 0.9 && rows.length >= LONG_ROW && rows.breaks_within_entries < 2 {
         // Phases of different strides are followed at once by the generator that reads its slope afresh.
@@ -117,6 +117,12 @@ impl Rows {
         let share = (in_rows as f64 / all.max(1) as f64).min(1.0);
         Self { share, length: in_rows as f64 / breaks.max(1) as f64, breaks_within_entries }
     }
+}
+
+/// Whether strides recur more than addresses do. If not, an offset that fits does so by chance, as
+/// nearly any will among the few addresses of a small structure.
+fn has_few_strides(walk: &Walk) -> bool {
+    2 * walk.strides().collect::<HashSet<_>>().len() <= walk.addresses.iter().collect::<HashSet<_>>().len()
 }
 
 /// Whether one run showed different strides in different bursts.

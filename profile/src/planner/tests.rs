@@ -23,8 +23,11 @@ fn computed(depth: u32, feeders: &[u32]) -> Site {
     Site { motion, look_aheads: vec![look_ahead], ..chased() }
 }
 
-/// One long loop, whose sites have these addresses by run and iteration, and all miss.
-fn profile(runs: u64, sites: &[(Site, &dyn Fn(u64, u64) -> u64)]) -> Profile {
+/// An address for each run and iteration.
+type Addresses<'a> = &'a dyn Fn(u64, u64) -> u64;
+
+/// One long loop, whose sites all miss.
+fn profile(runs: u64, sites: &[(Site, Addresses)]) -> Profile {
     let burst = |run: u64| {
         let iteration = |t| (0..).zip(sites).map(move |(site, (_, at))| Access { site, address: at(run, t) });
         Burst { run, iterations: 3000, accesses: (0..3000).flat_map(iteration).collect(), ..Burst::default() }
@@ -73,11 +76,14 @@ fn each_shape_gets_its_generator() {
         choice_for(chased(), |t| BASE + t / 7 * 6208 + t % 7 * 320),
         Ok(Generator::Periodic { period: 7 })
     );
-    let slopes = |t: u64| BASE + (t % 3 << 30) + t / 3 * [448, 704, 1088][t as usize % 3];
+    let slopes = |t: u64| BASE + ((t % 3) << 30) + t / 3 * [448, 704, 1088][t as usize % 3];
     assert_eq!(choice_for(chased(), slopes), Ok(Generator::Periodic { period: 3 }));
     assert_eq!(choice_for(chased(), |t| triangle[t as usize]), Ok(Generator::Rows));
     // A small list walked again and again has a period too, but a large one will not.
     assert_eq!(choice_for(chased(), |t| scattered(t % 300)), Ok(Generator::Replay));
+    // Among a few addresses, nearly any offset leads to one that comes soon.
+    assert_eq!(choice_for(chased(), |t| BASE + 256 * ((t % 41).pow(3) % 41)), Ok(Generator::Replay));
+    assert_eq!(choice_for(chased(), |t| BASE + scattered(t) / 64 % 400 * 4), Err(Reason::Unpredictable));
 }
 
 #[test]
