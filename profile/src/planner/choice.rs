@@ -229,8 +229,7 @@ pub fn governed_loop(heat: &Heat, site: usize, generator: Generator) -> (u32, us
         _ => (0, GOVERNABLE_CHASE_TRIPS),
     };
     while let Some(&parent) = around.get(outer + 1) {
-        let fit = !loops[parent].recursion
-            && !loops[parent].unclonable
+        let fit = !loops[parent].recursion && !loops[parent].recurses && !loops[parent].unclonable
             && heat.loops[parent].size <= LARGEST_REGION;
         if heat.loops[around[outer]].trips >= enough || !fit {
             break;

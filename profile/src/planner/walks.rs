@@ -71,7 +71,7 @@ pub fn leaping_at_entries(walks: &[Walk]) -> Option<f64> {
     (entries().count() >= 4).then(|| share(entries()))
 }
 
-/// The share of the loop's entries that start at or soon after the place where one of the last few stopped.
+/// The share of the loop's entries that start near or soon after the place where one of the last few stopped.
 pub fn resuming(walks: &[Walk]) -> f64 {
     share(walks.iter().flat_map(|walk| {
         let direction = mode(walk.strides()).map_or(1, |(stride, _)| if stride < 0 { -1 } else { 1 });
@@ -82,7 +82,7 @@ pub fn resuming(walks: &[Walk]) -> f64 {
             let start = walk.addresses[walk.entries[entry]];
             let onward =
                 |at: usize| (start.wrapping_sub(walk.addresses[at - 1]) as i64).wrapping_mul(direction);
-            ends(entry).any(|&at| (-(LINE as i64)..=4 * LINE as i64).contains(&onward(at)))
+            ends(entry).any(|&at| (-2 * LINE as i64..=4 * LINE as i64).contains(&onward(at)))
         })
     }))
 }
