@@ -15,8 +15,8 @@ pub(super) const MAX_SLOPE: i64 = 2;
 
 /// The search is exponential at worst: each try may visit this many rows, and some for each address.
 /// The try with more short loops, which rarely ends by itself, gets that many times fewer.
-const ROW_BUDGET: usize = 60_000;
-const ROWS_PER_ADDRESS: usize = 16;
+const ROW_BUDGET: usize = 40_000;
+const ROWS_PER_ADDRESS: usize = 6;
 
 /// A loop that could go on is tried as ending only up to this trip count: first one, then the other.
 const SHORT_LOOPS: [usize; 2] = [1, 8];

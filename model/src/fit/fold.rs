@@ -166,7 +166,10 @@ impl Folder {
 
     fn or_tiled(&self, fold: Fold, mode: Mode) -> Fold {
         let root = guess::with_short_tile(&fold).filter(|_| mode != Mode::Final);
-        match root.and_then(|root| self.afresh(root, fold.phase.start, mode)) {
+        // Outliers are only found by comparing, so a fold that has some is compared again.
+        let known =
+            if fold.outliers.is_empty() { fold.phase.range() } else { fold.phase.start..fold.phase.start };
+        match root.and_then(|root| verify(&self.tape, &Guess { nest: &Term::Loop(root), known }, mode)) {
             Some(tiled) if tiled.phase.len > fold.phase.len && tiled.gain >= fold.gain => tiled,
             _ => fold,
         }

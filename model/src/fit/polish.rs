@@ -15,17 +15,16 @@ const SEARCH_COST: i64 = 2000;
 /// Nor does it leave more literals in a row than this.
 const SEARCH_LITERALS: u64 = 64;
 
+/// In a stream longer than this, folding is taken to have missed only so many levels.
+const SMALL_STREAM: u64 = 2048;
+const MISSED_LEVELS: usize = 2;
+
 /// One perfect affine nest for the whole stream, if that is a shorter description.
 pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, prefix: usize) -> Option<Phase> {
     let len = phases.last()?.end();
     let cost = phases.iter().map(Phase::cost).sum::<i64>() + 2 * exceptions.len() as i64;
-    let is_done = matches!(phases, [phase] if is_perfect(&phase.nest) && exceptions.is_empty());
-    let is_listed = |phase: &Phase| phase.kind == Kind::Literal && phase.len > SEARCH_LITERALS;
-    if is_done
-        || phases.iter().any(is_listed)
-        || cost > SEARCH_COST
-        || phases.iter().any(|phase| phase.kind == Kind::Forgotten)
-    {
+    let depth = search_depth(phases, prefix).filter(|_| cost <= SEARCH_COST)?;
+    if phases.len() == 1 && is_perfect(&phases[0].nest) && exceptions.is_empty() {
         return None;
     }
     let addresses = || {
@@ -34,7 +33,7 @@ pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, pre
             .map(|(index, value)| *exceptions.get(&index).unwrap_or(&value))
     };
     // Each loop takes at least two words.
-    affine::search(&addresses().take(prefix).collect::<Vec<_>>(), cost as usize / 2 - 1, |nest| {
+    affine::search(&addresses().take(prefix).collect::<Vec<_>>(), depth.min(cost as usize / 2 - 1), |nest| {
         nest.check().ok()?;
         let Term::Loop(mut root) = nest else { return None };
         let horizon = root.horizon();
@@ -49,6 +48,24 @@ pub(super) fn as_one_nest(phases: &[Phase], exceptions: &BTreeMap<u64, u64>, pre
         let phase = Phase { len, ..phase };
         (is_convincing && is_shorter && addresses().eq(phase.values())).then_some(phase)
     })
+}
+
+/// How deep a missed nest could be; none if the phases do not look like the pieces of one.
+fn search_depth(phases: &[Phase], prefix: usize) -> Option<usize> {
+    let (first, len) = (phases.first()?, phases.last()?.end());
+    let is_irregular = |phase: &Phase| {
+        phase.kind == Kind::Forgotten || phase.kind == Kind::Literal && phase.len > SEARCH_LITERALS
+    };
+    let is_explained = is_perfect(&first.nest) && first.len >= prefix as u64;
+    if is_explained || phases.iter().any(is_irregular) {
+        return None;
+    }
+    if len <= SMALL_STREAM {
+        return Some(usize::MAX);
+    }
+    // A long stream that starts inside an interval was cut from a nest, and the search starts at the start.
+    let deepest = phases.iter().map(|phase| phase.nest.depth()).max()?;
+    (first.skip == 0).then_some(deepest + MISSED_LEVELS)
 }
 
 fn is_perfect(term: &Term) -> bool {

@@ -37,8 +37,7 @@ pub(super) enum Mode {
     Final,
 }
 
-/// A nest to try. All its iterations are known to give the stream indices `known`; if there are
-/// none, iteration 0 would start at `known.start`.
+/// A nest to try. Its first iterations, which may be none, are known to give the stream indices `known`.
 pub(super) struct Guess<'a> {
     pub nest: &'a Term,
     pub known: Range<u64>,
@@ -217,7 +216,7 @@ pub(super) fn remainder(phase: &Phase, indices: Range<u64>, mode: Mode) -> Vec<P
 /// Extends a guess as far as the tape agrees with it.
 pub(super) fn verify(tape: &Tape, guess: &Guess, mode: Mode) -> Option<Fold> {
     let root = guess.nest.as_loop()?;
-    let trips = if guess.known.is_empty() { 0 } else { root.count.constant };
+    let (trips, _) = root.whole_intervals(0, root.count.constant, guess.known.end - guess.known.start);
     let side = |backwards: bool| {
         let from = if backwards { (guess.known.start, 0) } else { (guess.known.end, trips) };
         let room = |addresses: u64| addresses.min(MAX_LENGTH) as i64;

@@ -30,13 +30,10 @@ proptest! {
         checked_fit(&trace);
     }
 
-    #[test]
-    fn medleys_round_trip(seed: u64) {
-        checked_fit(&medley(&mut Random(seed)));
-    }
+
 
     #[test]
-    fn the_pieces_pushed_do_not_matter(seed: u64) {
+    fn medleys_round_trip_however_they_are_pushed(seed: u64) {
         let random = &mut Random(seed);
         let trace = medley(random);
         let (mut fitter, mut rest) = (Fitter::new(), &trace[..]);
@@ -47,6 +44,6 @@ proptest! {
             if taken <= run { fitter.push_run(*first, stride, taken as u64) } else { fitter.push_slice(&rest[..taken]) }
             rest = &rest[taken..];
         }
-        prop_assert!(fitter.finish() == forerun_model::fit(&trace));
+        prop_assert!(fitter.finish() == checked_fit(&trace));
     }
 }
