@@ -19,6 +19,8 @@ use crate::{Selection, Step, builds, shell};
 
 /// The parts. A number is the paper's calls in a million cycles.
 const PARTS: [&str; 6] = ["mcf", "equake", "ks", "full", "1300", "7900"];
+/// The fewest whose 95% interval can leave out a stray run.
+const ROUNDS: u32 = 9;
 /// Enough that starting a process counts for little: about a quarter of a second each.
 const CALL_CYCLES: f64 = 6e8;
 const TRACED_ADDRESSES: u64 = 100_000_000;
@@ -41,7 +43,7 @@ pub fn run(workshop: &Workshop, selection: &Selection) -> Result<()> {
         "Processor: {}. Compiler: {}. Rounds: {}.\n",
         processor(),
         workshop.clang_version()?,
-        selection.rounds
+        selection.rounds.unwrap_or(ROUNDS)
     );
     selection.for_each(
         &PARTS,
@@ -113,7 +115,7 @@ impl Bench<'_> {
     fn alternate(&self, lines: &[String]) -> Result<Vec<Vec<f64>>> {
         let (mut times, mut expected) = (vec![Vec::new(); lines.len()], None);
         let mut order: Vec<_> = lines.iter().enumerate().collect();
-        for _ in 0..self.selection.rounds {
+        for _ in 0..self.selection.rounds.unwrap_or(ROUNDS) {
             for &(index, line) in &order {
                 let (seconds, output) = self.time(line)?;
                 ensure!(
@@ -169,7 +171,7 @@ impl Bench<'_> {
             vec![["Million addresses a second", "`record --full`", "lackey"].map(String::from).to_vec()];
         for shape in ["row", "triangle", "product"] {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-            for _ in 0..self.selection.rounds {
+            for _ in 0..self.selection.rounds.unwrap_or(ROUNDS) {
                 let traced = self.time(&format!(
                     "forerun record --full -o profile -- ./stage-1 {shape} {TRACED_ADDRESSES}"
                 ))?;
