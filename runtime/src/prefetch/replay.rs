@@ -67,7 +67,8 @@ pub struct Replay {
     pub cursor: u64,
     /// How many entries ahead to prefetch.
     pub distance: u64,
-    /// While `frontier` is below `limit`, the step learns an address by storing it there.
+    /// While `frontier` is below `limit`, the step learns an address by storing it there. A signal may
+    /// come between its reads of the two, so this is either inside the log or above every limit.
     pub frontier: u64,
     /// The end of the room that the step has been given.
     pub limit: u64,
@@ -147,7 +148,7 @@ impl Replay {
     /// Takes over what the step has learned. If that has led back to known addresses, gives the place of `live`.
     fn take_batch(&mut self, live: u64) -> usize {
         let (start, end) = (self.len, self.len + self.batch_len());
-        (self.frontier, self.limit) = (0, 0);
+        self.limit = 0;
         self.strays += end - start;
         self.misses += (end - start) as u64;
         self.len = end;
@@ -271,14 +272,21 @@ impl Replay {
     pub fn forget(&mut self) {
         self.hits += self.run_length() as u64;
         self.misses += self.batch_len() as u64;
-        (self.limit, self.frontier) = (0, 0);
+        self.limit = 0;
         self.park();
         if let Some(allowance) = self.allowance.filter(|_| self.mapping != 0) {
-            // SAFETY: the mapping is ours and this long, and whatever still reads it gets zeros.
-            unsafe { sys::discard(self.mapping as *mut u8, (self.capacity + GUARD) * 8 + self.capacity * 4) };
+            self.return_memory();
             allowance.used.fetch_sub(self.room as u64 * BYTES_PER_ENTRY, Relaxed);
         }
         (self.room, self.len, self.run_start, self.run_end, self.strays, self.full) = (0, 0, 0, 0, 0, false);
+    }
+
+    /// Zeroes the log, which is right at any moment and from any thread.
+    pub fn return_memory(&self) {
+        if self.mapping != 0 {
+            // SAFETY: the mapping is ours and this long, and whatever still reads it gets zeros.
+            unsafe { sys::discard(self.mapping as *mut u8, (self.capacity + GUARD) * 8 + self.capacity * 4) };
+        }
     }
 
     /// Points the cursor away from the log, which is right at any moment.
@@ -295,6 +303,7 @@ impl Replay {
 
 impl Generator for Replay {
     fn start(&mut self, _trained: i64) {
+        self.frontier = u64::MAX;
         self.park();
         self.idle.fill(self.cursor);
     }

@@ -116,10 +116,26 @@ unsafe extern "C" fn give_back(_block: *mut c_void) {
 }
 
 #[used]
-#[unsafe(link_section = ".fini_array")]
-static REPORT: extern "C" fn() = report;
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
 
-extern "C" fn report() {
+extern "C" fn on_load() {
+    EXIT.prepare();
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_unload() {
+    report();
+    // A library that is loaded again starts afresh, so its logs would pile up.
+    let return_logs = |state: &mut State| state.replays().for_each(|replay| replay.return_memory());
+    // SAFETY: the blocks are listed, and a thread that still runs may have its log zeroed.
+    blocks().for_each(|block| unsafe { each_region(block, return_logs) });
+}
+
+fn report() {
     if settings::report() {
         // SAFETY: the blocks are listed. A thread that still runs can only make its figures stale.
         blocks().for_each(|block| unsafe { each_region(block, State::report) });
