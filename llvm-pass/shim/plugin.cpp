@@ -1,5 +1,6 @@
 // Registers forerun's passes and options with clang, and hands each run to Rust (src/entry.rs).
 
+#include "llvm/Analysis/GlobalsModRef.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/Module.h"
@@ -63,7 +64,12 @@ struct ForerunPass : PassInfoMixin<ForerunPass> {
       for (const std::string &Value : Option)
         Given.push_back({Option.ArgStr.data(), Value.c_str()});
     bool Changed = forerun_run(AtStart, wrap(&M), &Analyses, Level, Given.data(), Given.size());
-    return Changed ? PreservedAnalyses::none() : PreservedAnalyses::all();
+    if (!Changed)
+      return PreservedAnalyses::all();
+    // This analysis outlives `none`, and would go on saying that the changed functions write nothing.
+    PreservedAnalyses Kept = PreservedAnalyses::none();
+    Kept.abandon<GlobalsAA>();
+    return Kept;
   }
 
   static bool isRequired() { return true; }

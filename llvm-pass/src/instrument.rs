@@ -155,6 +155,10 @@ impl<'a> Recorder<'a> {
         let mut twins = HashMap::new();
         for (id, shape) in shapes {
             if let Shape::Twinned(outline) = shape {
+                // A mark goes into the plain twin too, which then cannot do what a pragma asks.
+                if own(id).iter().any(|(_, site)| site.description.motion == Motion::Chased) {
+                    outline.drop_hints();
+                }
                 twins.extend(outline.split(builder, || self.choose(*id, own(id).len())).twins);
             }
         }

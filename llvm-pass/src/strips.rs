@@ -63,6 +63,11 @@ impl Outline {
         })
     }
 
+    /// Drops what pragmas ask of the loop, and so of the copies that are made from now on.
+    pub fn drop_hints(&self) {
+        self.latch.terminator().drop_loop_hints();
+    }
+
     /// Copies the loop. The copy leaves by the same exits.
     fn copy(&self) -> (HashMap<Block, Block>, HashMap<Value, Value>) {
         let (blocks, twins) = clone_blocks(&self.blocks);

@@ -117,6 +117,8 @@ pub struct Emitter<'a> {
     /// What the look-aheads at the current place have computed, by value, distance and way.
     computed: HashMap<(Value, Value, bool), Value>,
     clamps: HashMap<Value, Value>,
+    /// One less than each distance. Paths that shared none would each compute everything again.
+    shorter: HashMap<Value, Value>,
     /// The same for the current iteration of an inner loop.
     computed_inside: HashMap<(Value, Value, bool), Value>,
 }
@@ -168,8 +170,8 @@ impl<'a> Emitter<'a> {
                 });
             }
         }
-        let (computed, clamps, computed_inside) = Default::default();
-        Self { builder, witnesses, after, remembered, countdowns, computed, clamps, computed_inside }
+        let (computed, clamps, shorter, computed_inside) = Default::default();
+        Self { builder, witnesses, after, remembered, countdowns, computed, clamps, shorter, computed_inside }
     }
 
     /// The instruction before which these look-aheads of one loop go.
@@ -184,6 +186,7 @@ impl<'a> Emitter<'a> {
     pub fn move_on(&mut self) {
         self.computed.clear();
         self.clamps.clear();
+        self.shorter.clear();
     }
 
     /// Blanks every witness at the builder's position. `starting` also blanks the remembered values.
@@ -256,8 +259,9 @@ impl<'a> Emitter<'a> {
             }
             How::Carried(next) => {
                 let one = builder.number(1);
-                let earlier =
-                    self.value(next, At { ahead: builder.sub(builder.max(at.ahead, one), one), ..at });
+                let one_less = || builder.sub(builder.max(at.ahead, one), one);
+                let ahead = *self.shorter.entry(at.ahead).or_insert_with(one_less);
+                let earlier = self.value(next, At { ahead, ..at });
                 builder.select(builder.is_zero(at.ahead), source, earlier)
             }
             How::Inner(start, step) => {

@@ -273,7 +273,9 @@ impl<'a> Witnesses<'a> {
         let (range, last_base) =
             (Range { low: self.variable(zero), room: self.variable(zero) }, self.variable(zero));
         let rest = builder.number(size_of_access(load) - 1);
-        for (access, address) in accesses.iter().filter_map(|&access| Some((access, access.access()?.0))) {
+        // An atomic store may tell another thread to unmap the very page that it wrote.
+        let witnesses = accesses.iter().filter(|access| !access.may_release());
+        for (access, address) in witnesses.filter_map(|&access| Some((access, access.access()?.0))) {
             builder.insert_before(after[&access], || {
                 let word = builder.to_word(address);
                 builder.when(builder.not(self.covers(range, word)), Likely::Rarely, || {
