@@ -7,6 +7,7 @@ comma := ,
 LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
 
 .PHONY: build setup install test lint package test-install third-party bench-build help
+.PHONY: random test-aarch64
 .PHONY: harness demo bench sweep bench-docs bench-record
 .NOTPARALLEL:
 
@@ -26,6 +27,15 @@ test: ## Run the tests, after installing the tools that they drive
 	for llvm in $(LLVM_VERSIONS); do \
 	    $(CARGO) test --locked -p forerun-llvm-pass --features llvm$$llvm || exit; \
 	done
+
+random: setup ## Check PROGRAMS (10000) random programs from number FIRST on, in both stages
+	FORERUN_RANDOM_PROGRAMS=$(or $(PROGRAMS),10000) FORERUN_RANDOM_FIRST=$(FIRST) \
+	    $(CARGO) test --locked --test cli random:: -- --nocapture
+
+test-aarch64: ## Run the runtime and both stages for AArch64, under qemu-user
+	@scripts/setup --tests --aarch64
+	$(CARGO) build --locked
+	PATH="$(TARGET)/debug:$$PATH" scripts/test-aarch64 "$(TARGET)/aarch64"
 
 lint: ## Check formatting, and run clippy and shellcheck with warnings denied
 	@scripts/setup --tests

@@ -1,0 +1,257 @@
+//! The addresses that stage 2 prefetches are the model's, a set number of accesses on.
+//!
+//! The program of tests/generators links a list at any offsets and walks it, and prints each prefetch.
+
+use forerun_profile::plan::{Generator, Plan, Role};
+use forerun_profile::program::Function;
+
+use crate::dice::Dice;
+use crate::plans;
+use crate::support::{Project, for_each_clang};
+
+type Walk = Vec<i64>;
+
+const DISTANCE: usize = 11;
+
+/// A nest of two loops, flattened.
+fn nest(rows: i64, length: impl Fn(i64) -> i64, offset: impl Fn(i64, i64) -> i64) -> Walk {
+    (0..rows).flat_map(|i| (0..length(i)).map(move |j| (i, j))).map(|(i, j)| offset(i, j)).collect()
+}
+
+fn strided(n: i64, stride: i64) -> Walk {
+    (0..n).map(|t| (n * -stride).max(0) + t * stride).collect()
+}
+
+fn periodic(intervals: i64, gaps: &[i64]) -> Walk {
+    let sum = |count: usize| gaps[..count].iter().sum::<i64>();
+    nest(intervals, |_| gaps.len() as i64, |i, j| i * sum(gaps.len()) + sum(j as usize))
+}
+
+/// Each position of the period has a slope of its own.
+fn slopes(intervals: i64, period: i64) -> Walk {
+    nest(intervals, |_| period, |i, j| (j << 22) + i * (72 + 56 * j * j))
+}
+
+fn triangle(rows: i64, stride: i64, pitch: i64) -> Walk {
+    nest(rows, |i| i + 8, |i, j| i * pitch + j * stride)
+}
+
+fn shuffled(n: usize, first: i64, dice: &mut Dice) -> Walk {
+    let mut walk: Walk = (0..n as i64).map(|t| first + 64 * t).collect();
+    (1..n).for_each(|at| walk.swap(at, dice.below(at + 1)));
+    walk
+}
+
+struct Bench<'a>(&'a Project);
+
+impl<'a> Bench<'a> {
+    fn new(project: &'a Project) -> Self {
+        project.copy("tests/generators");
+        project
+            .ok("$CLANG -O1 -c main.c && forerun-cc -O2 -fforerun-generate=profile walk.c main.o -o stage1");
+        Self(project)
+    }
+
+    fn run(&self, command: &str, walks: &[Walk]) -> Vec<Walk> {
+        let line = |walk: &Walk| walk.iter().map(i64::to_string).collect::<Vec<_>>().join(" ") + "\n";
+        let output = self.0.write("walks", walks.iter().map(line).collect::<String>()).ok(command);
+        output
+            .lines()
+            .map(|line| line.split_whitespace().map(|word| word.parse().unwrap()).collect())
+            .collect()
+    }
+
+    fn train(&self, inputs: &[&[Walk]]) -> Vec<Function> {
+        self.0.ok("rm -rf profile");
+        inputs.iter().for_each(|walks| drop(self.run("./stage1 walks", walks)));
+        plans::trained(self.0)
+    }
+
+    /// Builds stage 2 from plan.json, with a call in the place of each prefetch.
+    fn build(&self) {
+        let ir =
+            self.0.ok("forerun-cc -O2 -fforerun-use=plan.json -fforerun-strict -S -emit-llvm walk.c -o -");
+        let ir = ir.replace("call void @llvm.prefetch.p0(", "call void @logged(");
+        self.0.write("walk.ll", ir + "declare void @logged(ptr, i32, i32, i32)\n");
+        self.0.ok("$CLANG -c walk.ll && forerun-cc -fforerun-use=plan.json walk.o main.o -o stage2");
+    }
+
+    /// Builds stage 2 with one generator, at the last site of one function.
+    fn force(&self, name: &str, generator: Generator) {
+        let plan = plans::plan(&self.train(&[&[vec![0]]]), true, |function| {
+            let site = function.sites.last().filter(|_| function.id.name == name);
+            Vec::from_iter(site.map(|site| (site.access, plans::prefetch(generator, DISTANCE as u32))))
+        });
+        self.0.write("plan.json", plan.to_json());
+        self.build();
+    }
+
+    /// For each walk, the accesses whose prefetch is not of the address that comes `DISTANCE` later.
+    fn errors(&self, walks: &[Walk]) -> Vec<Vec<usize>> {
+        let logs = self.run("FORERUN_PREFETCH=on ./stage2 walks", walks);
+        let errors = |(walk, log): (&Walk, Walk)| {
+            assert_eq!(log.len(), walk.len(), "one prefetch for each access");
+            (0..walk.len() - DISTANCE).filter(|&t| log[t] != walk[t + DISTANCE]).collect()
+        };
+        walks.iter().zip(logs).map(errors).collect()
+    }
+
+    /// Asserts that every prefetch of a single walk is right, once its first `binding` accesses are over.
+    #[track_caller]
+    fn exact_after(&self, binding: usize, walk: Walk) {
+        assert!(walk.len() >= 3 * binding);
+        let late: Vec<_> = self.errors(&[walk]).concat().into_iter().filter(|&t| t >= binding).collect();
+        assert!(late.is_empty(), "{} wrong prefetches, at {:?}", late.len(), &late[..late.len().min(40)]);
+    }
+}
+
+#[test]
+fn strides_are_bound_in_the_run() {
+    for_each_clang(|project| {
+        let bench = Bench::new(project);
+        bench.force("follow", Generator::Stride { bytes: 120, bind: false });
+        bench.exact_after(0, strided(500, 120));
+        bench.force("follow", Generator::Stride { bytes: 120, bind: true });
+        bench.exact_after(0, strided(5000, 120));
+        bench.exact_after(300, strided(5000, 4160));
+        bench.exact_after(300, strided(5000, -192));
+    });
+}
+
+#[test]
+fn periods_slopes_and_phases_are_bound_in_the_run() {
+    for_each_clang(|project| {
+        let bench = Bench::new(project);
+        bench.force("follow", Generator::Periodic { period: 3 });
+        bench.exact_after(6, periodic(1000, &[64, 320, 4096]));
+        bench.exact_after(500, periodic(1000, &[128, 64, 640, 72, 1024]));
+        bench.exact_after(1500, periodic(100, &Vec::from_iter((0..70).map(|j| 64 + j * j % 31 * 8))));
+        bench.exact_after(6, slopes(1000, 3));
+        bench.exact_after(500, slopes(1000, 7));
+
+        // At the end of a phase, the prefetches already made and the next two periods' are wrong.
+        bench.force("follow", Generator::Periodic { period: 1 });
+        let phases = nest(4, |i| 3000 + 777 * i, |i, j| (i << 24) + j * [192, 520, 64, 1000][i as usize]);
+        let errors = bench.errors(&[phases]).concat();
+        assert!(errors.len() <= 4 * (DISTANCE + 8), "{errors:?}");
+    });
+}
+
+#[test]
+fn rows_are_crossed() {
+    for_each_clang(|project| {
+        let bench = Bench::new(project);
+        bench.force("follow", Generator::Rows);
+        bench.exact_after(400, nest(200, |_| 37, |i, j| i * 64 + j * 12_800));
+        bench.exact_after(400, triangle(150, 192, 40_000));
+        bench.exact_after(1000, nest(120, |i| 130 - i, |i, j| (1 << 24) - i * 50_000 - j * 120));
+        // Rows shorter than the distance, a product of indices, packed rows, and planes of five rows.
+        bench.exact_after(400, nest(1000, |_| 4, |i, j| i * 8000 + j * 320));
+        bench.exact_after(400, nest(100, |_| 40, |i, j| (i << 18) + (i + 2) * j * 32));
+        bench.exact_after(400, nest(120, |i| i + 8, |i, j| (i * (i + 17) / 2 + j) * 192));
+        bench.exact_after(1500, nest(400, |_| 20, |i, j| i / 5 * 1_000_000 + i % 5 * 30_000 + j * 256));
+    });
+}
+
+#[test]
+fn replay_follows_edits_and_several_structures() {
+    for_each_clang(|project| {
+        let (bench, dice) = (Bench::new(project), &mut Dice(1));
+        bench.force("follow", Generator::Replay);
+        let list = shuffled(20_000, 0, dice);
+        let errors = bench.errors(&[list.clone(), list.clone(), list.clone()]);
+        // While it learns, the runtime looks for its place only once in a few hundred accesses.
+        assert!(errors[0].len() > 19_000);
+        assert!(errors[1..].concat().iter().all(|&t| t < 400), "{:?}", &errors[1..]);
+
+        // An edit spoils the prefetches that reach across it, and those until the walk has found its place.
+        const EDITS: usize = 30;
+        for (removes, inserts) in [(true, false), (false, true), (true, true)] {
+            let mut walks = vec![list.clone()];
+            for round in 0..4 {
+                let mut walk = walks[round].clone();
+                for edit in 0..EDITS {
+                    let fresh = (1 << 24) + 64 * (round * EDITS + edit) as i64;
+                    let node = if removes { walk.remove(dice.below(walk.len())) } else { fresh };
+                    if inserts {
+                        walk.insert(dice.below(walk.len()), node);
+                    }
+                }
+                walks.push(walk);
+            }
+            for (round, errors) in bench.errors(&walks).iter().enumerate().skip(1) {
+                let breaks = round * EDITS * (usize::from(removes) + usize::from(inserts));
+                assert!(
+                    errors.len() <= 400 + breaks * (DISTANCE + 12),
+                    "{} after {breaks} breaks",
+                    errors.len()
+                );
+            }
+        }
+
+        let lists: Vec<_> = (0..4).map(|k| shuffled(3000, k << 20, dice)).collect();
+        let turns = [0, 1, 2, 3, 2, 0, 3, 3, 1, 0].map(|k| lists[k].clone());
+        for errors in &bench.errors(&turns)[4..] {
+            assert!(errors.iter().all(|&t| t < 400), "{errors:?}");
+        }
+    });
+}
+
+#[test]
+fn a_look_ahead_is_exact_and_stops_at_the_last_iteration() {
+    for_each_clang(|project| {
+        let bench = Bench::new(project);
+        bench.force("gather", Generator::LookAhead { outer: 0, across_entries: false, inner_trips: 0 });
+        let walks = [3000, 1, 5].map(|n| shuffled(n, 0, &mut Dice(2)));
+        for (walk, log) in walks.iter().zip(bench.run("FORERUN_PREFETCH=on ./stage2 walks gather", &walks)) {
+            assert_eq!(
+                log,
+                Vec::from_iter((0..walk.len()).map(|t| walk[(t + DISTANCE).min(walk.len() - 1)]))
+            );
+        }
+        assert!(bench.run("FORERUN_PREFETCH=off ./stage2 walks gather", &walks).concat().is_empty());
+    });
+}
+
+/// The whole way: the planner picks the generator from one input, and another is run.
+#[test]
+fn a_trained_shape_fits_other_numbers() {
+    let project = Project::new();
+    let (bench, dice) = (Bench::new(&project), &mut Dice(3));
+    let kinds = [
+        ("stride", vec![strided(40_000, 192)], vec![strided(20_000, 328)]),
+        ("period", vec![periodic(15_000, &[64, 320, 200])], vec![periodic(4000, &[128, 64, 640, 72, 256])]),
+        ("slopes", vec![slopes(5000, 4); 2], vec![slopes(2000, 7)]),
+        ("triangle", vec![triangle(300, 192, 64_000)], vec![triangle(200, 120, 30_000)]),
+        ("replay", vec![shuffled(10_000, 0, dice); 8], vec![shuffled(15_000, 0, dice); 2]),
+    ];
+    for (kind, training, walks) in kinds {
+        bench.train(&[&training]);
+        project.ok(&format!("forerun plan profile -o plan.json --distance {DISTANCE}"));
+        bench.build();
+        let (walk, log) =
+            (&walks[walks.len() - 1], bench.run("FORERUN_PREFETCH=on ./stage2 walks", &walks).pop().unwrap());
+        assert!(log.len() >= walk.len(), "{kind} is not prefetched: {}", project.read("plan.json"));
+        let steps = log.chunks(log.len() / walk.len()).zip(&walk[DISTANCE..]);
+        let right = steps.filter(|(lines, wanted)| lines.iter().any(|it| it / 64 == *wanted / 64)).count();
+        assert!(100 * right >= 95 * walk.len(), "{kind}: {right} of {}", walk.len());
+    }
+}
+
+#[test]
+fn several_inputs_tell_constants_from_parameters() {
+    let project = Project::new();
+    let bench = Bench::new(&project);
+    let role_of = |inputs: &[&[Walk]], value: i64| {
+        bench.train(inputs);
+        project.ok("forerun plan profile -o plan.json");
+        let plan = Plan::load(&project.path("plan.json")).unwrap();
+        let mut numbers = plan.prefetches().flat_map(|(_, site, _)| &site.evidence.numbers);
+        let number = numbers.find(|number| number.values.contains(&value));
+        number.unwrap_or_else(|| panic!("{value} is not in {}", plan.to_json())).role
+    };
+    let rows = |pitch: i64| [nest(800, |_| 50, |i, j| i * pitch + j * 192)];
+    assert_eq!(role_of(&[&rows(16_000)], 192), Role::Untested);
+    assert_eq!(role_of(&[&rows(16_000), &rows(24_000)], 192), Role::Constant);
+    assert_eq!(role_of(&[&rows(16_000), &rows(24_000)], 24_000), Role::Parameter);
+}

@@ -1,0 +1,139 @@
+//! Plans that tests write themselves, so that they do not depend on what the planner thinks will pay.
+
+use forerun_profile::plan::{self, Decision, Generator, Plan, Prefetch, Site};
+use forerun_profile::program::Function;
+
+use crate::dice::Dice;
+use crate::support::Project;
+
+/// The functions that stage 1 described in the project's `profile` folder.
+pub fn trained(project: &Project) -> Vec<Function> {
+    let (profile, _) = forerun_profile::raw::read(&[project.path("profile")]).unwrap();
+    profile.functions.into_values().map(|samples| samples.function).collect()
+}
+
+/// A prefetch of one line, switched in the site's own loop.
+pub fn prefetch(generator: Generator, distance: u32) -> Prefetch {
+    Prefetch { generator, distance, lines: vec![0], write: false, governed_loop: 0 }
+}
+
+/// A plan with the prefetches that `choose` gives for each function, by access number.
+pub fn plan(
+    functions: &[Function],
+    governor: bool,
+    mut choose: impl FnMut(&Function) -> Vec<(u32, Prefetch)>,
+) -> Plan {
+    let site = |(access, prefetch)| Site {
+        access,
+        location: Default::default(),
+        evidence: Default::default(),
+        decision: Decision::Prefetch(prefetch),
+    };
+    let planned = |function: &Function| plan::Function {
+        id: function.id.clone(),
+        source: function.source.clone(),
+        build: function.build.clone(),
+        sites: choose(function).into_iter().map(site).collect(),
+    };
+    Plan { governor, fixed_distance: false, functions: functions.iter().map(planned).collect() }
+}
+
+/// The generators that keep state in the runtime.
+pub const STATEFUL: [Generator; 4] = [
+    Generator::Replay,
+    Generator::Rows,
+    Generator::Periodic { period: 3 },
+    Generator::Stride { bytes: 64, bind: true },
+];
+
+/// A governed plan that gives each site each look-ahead, and the next of the generators with state.
+pub fn everything(functions: &[Function]) -> Plan {
+    let mut stateful = STATEFUL.into_iter().cycle();
+    plan(functions, true, |function| {
+        let mut prefetches = Vec::new();
+        for site in &function.sites {
+            let look_aheads =
+                [(0, false, 16), (0, true, 5), (1, false, 3)].map(|(outer, across_entries, distance)| {
+                    prefetch(Generator::LookAhead { outer, across_entries, inner_trips: 4 }, distance)
+                });
+            let all = look_aheads.into_iter().chain(stateful.next().map(|generator| prefetch(generator, 8)));
+            prefetches.extend(all.map(|prefetch| (site.access, prefetch)));
+        }
+        prefetches
+    })
+}
+
+/// A plan that asks for every look-ahead that the pass might accept, and for other generators at random.
+pub fn forced(functions: &[Function], governor: bool, seed: u64) -> Plan {
+    let dice = &mut Dice(seed);
+    let mut plan = plan(functions, governor, |function| force(function, dice));
+    plan.fixed_distance = dice.one_in(3);
+    plan
+}
+
+fn force(function: &Function, dice: &mut Dice) -> Vec<(u32, Prefetch)> {
+    const DISTANCES: [u32; 8] = [1, 2, 3, 7, 16, 61, 300, plan::MAX_DISTANCE];
+    // Sites of one distance share their computation, and a function without state has no plain version.
+    let (usual, stateful) = (dice.pick(&DISTANCES), dice.one_in(2));
+    let mut prefetches = Vec::new();
+    let last = function.sites.iter().map(|site| site.access).max().unwrap_or(0);
+    for access in 0..last + 4 {
+        let site = function.sites.iter().find(|site| site.access == access);
+        let mut generators = Vec::new();
+        for outer in 0..if site.is_some() { 3 } else { 1 } {
+            let inner_trips = dice.pick(&[0, 2, 5, plan::MAX_INNER_TRIPS]);
+            generators.push(Generator::LookAhead { outer, across_entries: dice.one_in(3), inner_trips });
+        }
+        // Asking for a loop further out would move every switch there.
+        let depth = site.map_or(1, |site| 1 + site.look_aheads.len());
+        generators.truncate(if dice.one_in(8) { 3 } else { depth.min(1 + dice.below(5)) });
+        if site.is_some() && dice.one_in(3) {
+            let bytes = dice.pick(&[0, 8, -24, 4096, i64::MAX, i64::MIN]);
+            let period = dice.pick(&[0, 1, 3, 100, u32::MAX]);
+            let others = [
+                Generator::Stride { bytes, bind: false },
+                Generator::Stride { bytes, bind: true },
+                Generator::Periodic { period },
+                Generator::Rows,
+                Generator::Replay,
+            ];
+            generators.push(dice.pick(if stateful { &others } else { &others[..1] }));
+        }
+        for generator in generators {
+            let distance = if dice.one_in(4) { dice.pick(&DISTANCES) } else { usual };
+            let lines = dice.pick(&[&[0][..], &[0], &[0], &[-64, 1], &[i64::MIN, i64::MAX]]).to_vec();
+            let governed_loop = if dice.one_in(12) { dice.pick(&[1, 2, u32::MAX]) } else { 0 };
+            let write = dice.one_in(4);
+            prefetches.push((access, Prefetch { generator, distance, lines, write, governed_loop }));
+        }
+    }
+    prefetches
+}
+
+/// The definitions in a module's text, by name.
+pub fn definitions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
+    ir.split("\ndefine ").skip(1).filter_map(|text| {
+        let body = text.split("\n}\n").next()?;
+        Some((body.split_once('@')?.1.split_once('(')?.0, body))
+    })
+}
+
+/// Whether a definition prefetches.
+pub fn prefetches(body: &str) -> bool {
+    body.contains("@llvm.prefetch")
+}
+
+/// Whether a definition reads the program's memory ahead of time.
+pub fn loads_ahead(body: &str) -> bool {
+    body.lines().any(|line| line.contains("load volatile") && line.contains("!nosanitize"))
+}
+
+/// Builds `source` with a plan, into an object of the same stem, and gives the optimised module's text.
+pub fn compile(project: &Project, flags: &str, plan: &str, source: &str) -> String {
+    let stem = source.split('.').next().unwrap();
+    project.ok(&format!(
+        "forerun-cc {flags} -fforerun-use={plan} -fforerun-strict -S -emit-llvm {source}
+         $CLANG {flags} -Xclang -disable-llvm-passes -c {stem}.ll"
+    ));
+    project.read(&format!("{stem}.ll"))
+}
