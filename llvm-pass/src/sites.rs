@@ -169,7 +169,7 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
         program::Loop {
             parent: a_loop.parent.map(|parent| parent as u32),
             recursion: a_loop.is_recursion,
-recurses: a_loop.recurses,
+            recurses: a_loop.recurses,
             instructions: own().filter(|instruction| !instruction.is(Opcode::LLVMPHI)).count() as u32,
             hand_prefetched: own().any(|call| call.calls("llvm.prefetch")),
             unclonable: if whole_function {

@@ -59,8 +59,8 @@ pub struct Loop {
     /// Whether this is a recursive function's body, whose iterations are calls.
     pub recursion: bool,
     /// Whether it makes a call that may come back, so that only the whole function can be switched.
-pub recurses: bool,
-/// Its instructions, without those of inner loops.
+    pub recurses: bool,
+    /// Its instructions, without those of inner loops.
     pub instructions: u32,
     /// Whether the source already prefetches in it.
     pub hand_prefetched: bool,

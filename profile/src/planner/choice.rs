@@ -13,6 +13,8 @@ const FEWEST_SAMPLES: usize = 128;
 const SMALL_FOOTPRINT: u64 = 128 << 10;
 /// Beside a site that misses, one that spans less than this and does not miss is taken for a small table.
 const SMALL_SPAN: u64 = 32 << 10;
+/// A site that spans less may hit for that reason alone.
+const BEYOND_L2: u64 = 2 << 20;
 /// A site misses if its loads take this many cycles beyond a hit's, on average.
 const MISSING: f64 = 15.0;
 /// Below this share of leaps, the hardware covers a site.
@@ -98,10 +100,13 @@ fn follows_another(heat: &Heat, site: usize) -> bool {
     let misses = |other: usize| {
         around.contains(&(heat.site(other).in_loop as usize))
             && heat.sites[other].penalty >= MISSING.max(12.0 * sampled.penalty)
-            && walks::span(&heat.sites[other].walks) <= span + span / 2
+            && walks::span(&heat.sites[other].walks) <= span + span / 8
     };
 
-    sampled.penalty < MISSING && (0..heat.sites.len()).any(misses) && !is_regular(&sampled.walks)
+    span >= BEYOND_L2
+        && sampled.penalty < MISSING
+        && (0..heat.sites.len()).any(misses)
+        && !is_regular(&sampled.walks)
 }
 
 fn is_regular(walks: &[Walk]) -> bool {
@@ -229,7 +234,9 @@ pub fn governed_loop(heat: &Heat, site: usize, generator: Generator) -> (u32, us
         _ => (0, GOVERNABLE_CHASE_TRIPS),
     };
     while let Some(&parent) = around.get(outer + 1) {
-        let fit = !loops[parent].recursion && !loops[parent].recurses && !loops[parent].unclonable
+        let fit = !loops[parent].recursion
+            && !loops[parent].recurses
+            && !loops[parent].unclonable
             && heat.loops[parent].size <= LARGEST_REGION;
         if heat.loops[around[outer]].trips >= enough || !fit {
             break;

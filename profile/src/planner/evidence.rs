@@ -13,7 +13,7 @@ use crate::samples::{Burst, Entry};
 
 /// A nest that gives less of the samples is not worth showing.
 const WORTH_SHOWING: f64 = 0.3;
-/// A longer nest is a list of addresses in disguise.
+/// A longer nest is a list of addresses in disguise, and so is a quarter of it that fits loosely.
 const LONGEST_NEST: usize = 600;
 
 /// How much of one run is fitted: so many bursts of so many addresses, and outlines that imply so many.
@@ -65,7 +65,10 @@ fn siblings(heat: &Heat, site: usize, leaders: &Leaders) -> Vec<u32> {
 
 /// The best model of one run: of its whole stream, else of a burst or of an outline of its rows.
 fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelled> {
-    let worth_showing = |it: &Modelled| it.coverage >= WORTH_SHOWING && it.nest.len() <= LONGEST_NEST;
+    let worth_showing = |it: &Modelled| {
+        it.coverage >= WORTH_SHOWING
+            && it.nest.len() <= if it.coverage >= 0.8 { LONGEST_NEST } else { LONGEST_NEST / 4 }
+    };
     let whole = heat.samples.sites[site].whole.iter().filter(|whole| whole.run == run).find_map(|whole| {
         Some(Modelled { nest: whole.nest.clone()?, shape: whole.shape.clone()?, coverage: whole.coverage })
     });
