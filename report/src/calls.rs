@@ -122,13 +122,12 @@ fn arrange<'a>(
 ) -> BTreeMap<Function<'a>, (usize, usize)> {
     let mut callees = BTreeMap::<_, Vec<_>>::new();
     pairs.iter().for_each(|&(caller, callee, _)| callees.entry(caller).or_default().push(callee));
-    let (mut reached, mut order) = (BTreeMap::new(), Vec::new());
+    let mut reached = BTreeMap::new();
     let mut queue = VecDeque::from([(None, 0)]);
     while let Some((caller, depth)) = queue.pop_front() {
         for &callee in callees.get(&caller).into_iter().flatten() {
             if let Entry::Vacant(new) = reached.entry(callee) {
                 new.insert((caller, depth));
-                order.push(callee);
                 queue.extend((depth + 1 < MOST_COLUMNS).then_some((Some(callee), depth + 1)));
             }
         }
@@ -139,12 +138,19 @@ fn arrange<'a>(
             chosen.extend(std::iter::successors(Some(function), |callee| reached[callee].0));
         }
     }
-    let (mut places, mut free) = (BTreeMap::<_, (usize, usize)>::new(), [1; MOST_COLUMNS]);
-    for function in order.into_iter().filter(|function| chosen.contains(function)) {
-        let (caller, depth) = reached[function];
-        let y = free[depth].max(caller.map_or(0, |caller| places[caller].1));
-        free[depth] = y + ROW_PITCH;
-        places.insert(function, (1 + depth * COLUMN_PITCH, y));
+    // Each function stands level with its first callee, so that the chains' edges never cross.
+    let (mut places, mut y, mut previous) = (BTreeMap::new(), 1, None);
+    let mut open = vec![None];
+    while let Some(function) = open.pop() {
+        if let Some(function) = function {
+            let (caller, depth) = reached[function];
+            y += if previous.replace(function) == caller { 0 } else { ROW_PITCH };
+            places.insert(function, (1 + depth * COLUMN_PITCH, y));
+        }
+        let its_own = callees.get(&function).into_iter().flatten().rev();
+        open.extend(
+            its_own.filter(|it| chosen.contains(*it) && reached[*it].0 == function).map(|it| Some(*it)),
+        );
     }
     places
 }

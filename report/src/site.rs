@@ -141,7 +141,7 @@ impl Site<'_> {
     pub fn decision(&self) -> String {
         match self.leader {
             Some((rank, leader)) => format!(
-                "prefetched together with #{rank} at {}, which touches the same object",
+                "prefetched together with #{rank} at {}, whose prefetch covers its memory too",
                 place(&leader.location, &self.function.source)
             ),
             None => self.planned.decision.to_string(),

@@ -16,6 +16,7 @@ const CONTEXT: usize = 2;
 const LARGEST_FILE: u64 = 64 << 20;
 /// The bytes shown on each side of the column, for the sake of generated code.
 const REACH: usize = 120;
+const ARROWS: [&[u8]; 2] = [b"->", b"."];
 /// A checkout writes the plan and the sources within about this time, in any order.
 const CHECKOUT: Duration = Duration::from_secs(2);
 
@@ -135,11 +136,19 @@ fn expression(text: &[u8], column: usize) -> Range<usize> {
     if !in_name(text[column]) && (text[column] != b'*' || !text.get(end).copied().is_some_and(in_name)) {
         return start..end;
     }
-    while end < limits.end && (in_name(text[end]) || text[end] == b'[') {
-        let Some(last) = partner(&mut (end..limits.end)) else { break };
-        end = last + 1;
+    // `p->items[i]` is pointed at by its first byte too, so what is no member goes on through members.
+    let is_member = ARROWS.iter().any(|arrow| text[..start].ends_with(arrow));
+    while end < limits.end {
+        if let Some(arrow) = ARROWS.iter().find(|arrow| !is_member && text[end..].starts_with(arrow)) {
+            end += arrow.len();
+        } else if in_name(text[end]) || (text[end] == b'[' && !is_member) {
+            let Some(last) = partner(&mut (end..limits.end)) else { break };
+            end = last + 1;
+        } else {
+            break;
+        }
     }
-    while let Some(arrow) = ["->", "."].iter().find(|it| text[limits.start..start].ends_with(it.as_bytes())) {
+    while let Some(arrow) = ARROWS.iter().find(|arrow| text[limits.start..start].ends_with(arrow)) {
         start -= arrow.len();
         while start > limits.start && (in_name(text[start - 1]) || opens(start - 1) < 0) {
             let Some(first) = partner(&mut (limits.start..start).rev()) else { break };
@@ -180,6 +189,8 @@ mod tests {
             ("f(own[i + 1].head->time)", "head", "own[i + 1].head"),
             ("sum += a[b[i]][j] * 2;", "a[", "a[b[i]][j]"),
             ("if ((*next)->time)", "time", "(*next)->time"),
+            ("if (c->lits[0] != lit)", "c-", "c->lits[0]"),
+            ("if (c->lits[0] != lit)", "lits", "c->lits"),
             ("y = 2 * *next;", "*n", "*next"),
             ("y = table[hash(", "table", "table"),
         ] {
@@ -192,7 +203,7 @@ mod tests {
         fn any_bytes_give_short_printable_lines(text in prop::collection::vec(any::<u8>(), 1..600), column: usize) {
             let line = Line::new(1, true, &text, Some(column % text.len()));
             let shown = line.before + &line.word + &line.after;
-            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 4 * REACH + 6);
+            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 5 * REACH);
         }
     }
 }

@@ -95,6 +95,20 @@ fn the_page_draws_the_samples_and_shows_markup_as_text() {
 }
 
 #[test]
+fn a_second_profile_adds_the_call_graph() {
+    let project = trained();
+    project.ok(
+        "forerun-c++ -O2 -fforerun-generate=calls -fforerun-callgraph src/*.cpp -o counting && ./counting
+         forerun report plan.json --profile profile --profile calls --html page.html",
+    );
+    let seen = browser::open(&project, "page.html", 1200);
+    assert_shows(&seen, "main to table::sum<unsigned int>: 1 call");
+    assert_shows(&seen, "1 call, site #1");
+    assert_eq!(seen["drawn"][".calls rect"], 2);
+    assert_ne!(seen["drawn"]["path.samples"], 0);
+}
+
+#[test]
 fn changed_sources_and_foreign_profiles_are_noticed() {
     let project = trained();
     let report = |script: &str| project.sh(&format!("{script}\nforerun report plan.json --profile profile"));
