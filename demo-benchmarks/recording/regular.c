@@ -5,8 +5,9 @@
 #include <string.h>
 
 enum { SIDE = 1000, ORDER = 200 };
-static long cells[SIDE][SIDE];
-static double a[ORDER][ORDER], b[ORDER][ORDER], c[ORDER][ORDER];
+/* Not static, or the compiler would know that they hold zeros. */
+long cells[SIDE][SIDE];
+double a[ORDER][ORDER], b[ORDER][ORDER], c[ORDER][ORDER];
 static volatile long sink;
 
 /* The barrier keeps each access in its loop, and each loop scalar. */

@@ -191,24 +191,40 @@ impl Histogram {
     }
 }
 
-/// Stores accesses as each one's site and its distance from that site's last address.
+/// Stores accesses as the raw profile packs its records, in hex.
 mod packed {
+    use forerun_runtime::record::abi::Record;
+    use forerun_runtime::record::codec::{Codec, MAX_RECORD_BYTES};
+    use serde::de::Error;
+
     use super::*;
 
     pub fn serialize<S: serde::Serializer>(accesses: &[Access], out: S) -> Result<S::Ok, S::Error> {
-        let mut last = BTreeMap::new();
-        out.collect_seq(accesses.iter().map(|&Access { site, address }| {
-            (site, address.wrapping_sub(last.insert(site, address).unwrap_or(0)) as i64)
-        }))
+        let (mut codec, mut bytes) = (Codec::default(), [0; MAX_RECORD_BYTES]);
+        let mut hex = Vec::with_capacity(5 * accesses.len());
+        for access in accesses {
+            let len = codec.encode(Record { tag: access.site.into(), value: access.address }, &mut bytes);
+            for byte in &bytes[..len] {
+                hex.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+            }
+        }
+        out.serialize_str(&String::from_utf8_lossy(&hex))
     }
 
     pub fn deserialize<'a, D: serde::Deserializer<'a>>(input: D) -> Result<Vec<Access>, D::Error> {
-        let mut last = BTreeMap::<u32, u64>::new();
-        let unpack = |(site, distance)| {
-            let address = last.entry(site).or_default();
-            *address = address.wrapping_add_signed(distance);
-            Access { site, address: *address }
+        let unpack = |hex: String| {
+            let digit = |letter: u8| char::from(letter).to_digit(16);
+            let pairs = hex.as_bytes().as_chunks().0.iter();
+            let bytes: Vec<_> = pairs
+                .map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8))
+                .collect::<Option<_>>()?;
+            let (mut codec, mut rest, mut accesses) = (Codec::default(), &bytes[..], Vec::new());
+            while !rest.is_empty() {
+                let record = codec.decode(&mut rest)?;
+                accesses.push(Access { site: record.subject(), address: record.value });
+            }
+            Some(accesses)
         };
-        Ok(Vec::<(u32, i64)>::deserialize(input)?.into_iter().map(unpack).collect())
+        unpack(String::deserialize(input)?).ok_or_else(|| D::Error::custom("its accesses are garbled"))
     }
 }

@@ -26,6 +26,10 @@ const MAX_LOOPS: usize = 1 << 20;
 /// Recently seen sites, which are found without hashing.
 const RECENT_SITES: usize = 256;
 
+/// The most sites in a cycle, and how many records are taken singly before one is sought again.
+const MAX_PERIOD: usize = 16;
+const SINGLY: usize = 16;
+
 /// The analysis of one ring.
 pub struct ThreadAnalysis {
     run: u64,
@@ -79,14 +83,40 @@ impl ThreadAnalysis {
     }
 
     pub fn feed(&mut self, mut records: &[Record]) {
-        while let Some((&record, rest)) = records.split_first() {
-            if record.is_call_event() {
+        while let Some(first) = records.first() {
+            if first.is_call_event() {
                 self.rejected += self.calls.apply(&mut records);
+            } else if let Some(taken) = self.take_cycles(records) {
+                records = &records[taken..];
             } else {
-                self.rejected += u64::from(self.take(record).is_none());
-                records = rest;
+                let singly = records.iter().take(SINGLY).take_while(|record| !record.is_call_event());
+                let taken =
+                    singly.map(|&record| self.rejected += u64::from(self.take(record).is_none())).count();
+                records = &records[taken..];
             }
         }
+    }
+
+    /// Takes the accesses at the front for as long as the same sites come in turn, and says how many.
+    /// That is what most of a complete trace looks like, and it needs no look-up for each record.
+    fn take_cycles(&mut self, records: &[Record]) -> Option<usize> {
+        let first = records.first().filter(|first| first.kind() == Some(Kind::Access))?;
+        let period = 1 + records[1..].iter().take(MAX_PERIOD).position(|record| record.tag == first.tag)?;
+        let mut sites = [0; MAX_PERIOD];
+        for (at, record) in records[..period].iter().enumerate() {
+            (record.kind() == Some(Kind::Access)).then_some(())?;
+            sites[at] = self.site(record.subject()).filter(|site| !sites[..at].contains(site))?;
+            let state = &self.loops[self.sites[sites[at]].in_loop];
+            (state.burst.is_none() && !state.peeking).then_some(())?;
+        }
+        let repeats = records.iter().zip(&records[period..]).take_while(|(a, b)| a.tag == b.tag).count();
+        let cycles = records[..period + repeats].chunks_exact(period);
+        for (at, &site) in sites[..period].iter().enumerate() {
+            if let Some(whole) = &mut self.sites[site].whole {
+                whole.extend(cycles.clone().map(|cycle| cycle[at].value));
+            }
+        }
+        Some(cycles.len() * period)
     }
 
     #[inline]
@@ -97,7 +127,7 @@ impl ThreadAnalysis {
                 let site = self.site(record.subject())?;
                 let site = &mut self.sites[site];
                 if let Some(whole) = &mut site.whole {
-                    whole.push(value);
+                    whole.extend([value]);
                 }
                 self.loops[site.in_loop].access(Access { site: site.in_function, address: value });
             }

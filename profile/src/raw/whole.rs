@@ -51,8 +51,8 @@ impl Whole {
     }
 
     #[inline]
-    pub fn push(&mut self, address: u64) {
-        self.batch.push(address);
+    pub fn extend(&mut self, addresses: impl IntoIterator<Item = u64>) {
+        self.batch.extend(addresses);
         if self.batch.len() >= BATCH {
             self.flush();
         }
