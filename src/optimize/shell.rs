@@ -5,8 +5,10 @@ use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::error::Hint;
 
 /// Enough of a failed command's messages to hold a compiler's error with its notes.
 const LINES_SHOWN: usize = 30;
@@ -46,7 +48,12 @@ pub fn run(command: &mut Command, option: &str) -> Result<Finished> {
         let tail = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
         let tail = tail.fold(String::new(), |text, line| text + "\n  | " + line);
         let script = command.get_args().last().unwrap_or_default().display();
-        bail!("the {option} command `{script}` ended with {status}{tail}");
+        let failure = Err(anyhow!("the {option} command `{script}` ended with {status}{tail}"));
+        // Solvers, grep and diff give their answer as a status.
+        return match status.code().filter(|_| option != "--build") {
+            Some(code) => failure.hint(format!("if that means success, append `|| test $? = {code}`")),
+            None => failure,
+        };
     }
     Ok(Finished { stdout, seconds })
 }

@@ -64,6 +64,14 @@ fn it_drives_cmake_which_remembers_its_compiler() {
 }
 
 #[test]
+fn a_training_run_that_answers_with_its_status_gets_advice() {
+    optimize(&project(), "make -B", "--train ./app")
+        .fails(1)
+        .stderr_has("usage: app")
+        .stderr_has("test $? = 2");
+}
+
+#[test]
 fn it_notices_a_build_that_does_not_do_as_told() {
     for (build, cause) in [
         ("make -B CC=gcc", "ignored the wrapper"),
