@@ -134,6 +134,10 @@ fn generator(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     // A computed address is right for every input. A nest is the cheaper where that takes a chain of
     // loads, and the better where the loop is short, because it crosses rows.
     let direct = own.is_some_and(|it| it.depth == 1 || (it.depth == 0 && trips >= VERY_LONG_TRIPS));
+    // Across rows each load needs a guard, which objects that lie in the order of their rows can do without.
+    if let Some(stride) = across.and_then(|_| pattern::with_holes(&heat.sites[site].walks)) {
+        return Ok(stride);
+    }
     if let Some(generator) = computed.filter(|_| direct) {
         return Ok(generator);
     }

@@ -9,7 +9,7 @@ use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 use super::heat::Heat;
 use super::lines::Leaders;
 use crate::plan::{Evidence, Number, Role};
-use crate::samples::{Burst, Entry};
+use crate::samples::{Access, Burst, Entry};
 
 /// A nest that gives less of the samples is not worth showing.
 const WORTH_SHOWING: f64 = 0.3;
@@ -20,6 +20,8 @@ const LONGEST_NEST: usize = 600;
 const BURSTS: usize = 3;
 const LONGEST_BURST: usize = 4096;
 const LONGEST_OUTLINE: u64 = 1 << 18;
+
+const MORE: &str = "\n// and more like it, of other starts and lengths";
 
 /// One run's model of a site.
 struct Modelled {
@@ -76,11 +78,29 @@ fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelle
         return Some(whole);
     }
     let a_loop = &heat.samples.loops[heat.site(site).in_loop as usize];
-    let fit = |burst: &Burst| {
-        let accesses = burst.accesses.iter().filter(|access| siblings.contains(&access.site));
+    let fit = |accesses: &[Access]| {
+        let accesses = accesses.iter().filter(|access| siblings.contains(&access.site));
         summarise(&forerun_model::fit(
             &accesses.map(|access| access.address).take(LONGEST_BURST).collect::<Vec<_>>(),
         ))
+    };
+    // Among rows of random lengths, a few always line up by chance. The longest one alone says more.
+    let fit = |burst: &Burst| {
+        let all = fit(&burst.accesses)?;
+        let entries = burst
+            .entries
+            .windows(2)
+            .filter_map(|pair| burst.accesses.get(pair[0] as usize..pair[1] as usize));
+        let row =
+            entries.max_by_key(|entry| entry.len()).filter(|_| is_one_of_many(&all.shape)).and_then(fit);
+        Some(match row {
+            Some(row) if !is_one_of_many(&row.shape) => Modelled {
+                nest: format!("{}{MORE}", row.nest.trim_end()),
+                coverage: all.coverage,
+                shape: row.shape,
+            },
+            _ => all,
+        })
     };
     let bursts: Vec<_> =
         a_loop.bursts.iter().filter(|burst| burst.run == run).take(BURSTS).map(fit).collect();
@@ -108,6 +128,10 @@ fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelle
     Some(Modelled { coverage, ..best }).filter(worth_showing)
 }
 
+fn is_one_of_many(shape: &Shape) -> bool {
+    shape.coverage < shape.step_coverage / 2.0
+}
+
 fn has_short_rows(shape: &Shape) -> bool {
     shape.levels.len() > 1 && matches!(shape.levels[shape.levels.len() - 1].trips, Trips::Constant(..64))
 }
@@ -115,8 +139,8 @@ fn has_short_rows(shape: &Shape) -> bool {
 /// The dominant nest. It stands for the rows of irregular start or length that have its innermost step.
 fn summarise(stream: &Stream) -> Option<Modelled> {
     let (shape, mut nest) = (stream.shape()?, stream.dominant_nest()?);
-    if shape.coverage < shape.step_coverage / 2.0 {
-        nest = format!("{}\n// and more like it, of other starts and lengths", nest.trim_end());
+    if is_one_of_many(&shape) {
+        nest = format!("{}{MORE}", nest.trim_end());
     }
     Some(Modelled { nest, coverage: shape.step_coverage.max(shape.coverage), shape })
 }

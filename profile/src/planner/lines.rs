@@ -97,7 +97,9 @@ pub fn of(heat: &Heat, site: usize, generator: Generator, leaders: &Leaders) -> 
     for (start, end) in merged {
         lines.extend((start..end.max(start + 1)).step_by(LINE as usize));
         let last = lines[lines.len() - 1];
-        if straddles(heat, site, last, end - 1) {
+        // Where objects lie end to end, the last bytes of one share a line with the start of the next.
+        let packed = matches!(generator, Generator::Stride { bytes, .. } if bytes.unsigned_abs() <= (last - start) as u64 + LINE);
+        if !packed && straddles(heat, site, last, end - 1) {
             lines.push(end - 1);
         }
     }

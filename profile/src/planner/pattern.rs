@@ -26,6 +26,9 @@ pub fn recognise(walks: &[Walk]) -> Option<Generator> {
         return Some(Generator::Periodic { period });
     }
     let rows = Rows::of(walks);
+    if let Some(stride) = with_holes(walks).filter(|_| rows.length < LONG_ROW) {
+        return Some(stride);
+    }
     let offset = offset(walks, longest).filter(|_| has_few_strides(longest));
     let stride = offset.map(|(bytes, _)| Generator::Stride { bytes, bind: true });
     if rows.share >= 0.9 && rows.length >= LONG_ROW && rows.breaks_within_entries < 2 {
@@ -43,6 +46,16 @@ pub fn recognise(walks: &[Walk]) -> Option<Generator> {
     } else {
         stride.filter(|_| offset_share >= 0.5)
     }
+}
+
+/// The stride of a walk that keeps to one grid, but skips an element here and there.
+pub fn with_holes(walks: &[Walk]) -> Option<Generator> {
+    let strides = || walks.iter().flat_map(Walk::strides);
+    let (bytes, _) = mode(strides()).filter(|(bytes, _)| bytes.unsigned_abs() > LINE)?;
+    let on_grid =
+        share(strides().map(|stride| (1..=3).any(|steps| bytes.checked_mul(steps) == Some(stride))));
+    (on_grid >= 0.97 && share(strides().map(|stride| stride == bytes)) >= 0.6)
+        .then_some(Generator::Stride { bytes, bind: true })
 }
 
 /// The period, and the share of the addresses that continue their position's slope.
