@@ -36,6 +36,17 @@ pub struct Choice {
     pub special: (Value, Likely),
 }
 
+/// The addresses of the words that account for whole entries.
+pub struct Account {
+    /// The iterations that they may still run.
+    pub allowance: Value,
+    /// How many entries did not run whole, and where the last of them started.
+    pub declined: Value,
+    pub start: Value,
+    /// What an entry from there is charged.
+    pub toll: Value,
+}
+
 /// The places in the special version that its caller needs.
 pub struct Strips {
     /// The instruction before which each strip starts.
@@ -82,30 +93,41 @@ impl Outline {
     /// Adds a copy that runs a whole entry with the loop's own tests alone, and is charged to a counter.
     /// Call it before [`Self::split`].
     ///
-    /// `find` writes code that gives the counter's address, or else jumps to the block that it is given.
-    /// The copy runs if the counter covers the entry or, where its length is unknown, is positive.
-    /// `declined` writes what happens if not.
-    pub fn add_whole_copy(
-        &self,
-        builder: &Builder,
-        find: impl FnOnce(Block) -> Value,
-        declined: impl FnOnce(Value),
-    ) {
+    /// `find` writes code that gives the account, or else jumps to the block that it is given. The copy
+    /// runs if the allowance covers the entry or, where its length is unknown, is positive. A walk that starts
+    /// where the last one did is taken to be as long, and pays the toll; any other loop counts its iterations.
+    pub fn add_whole_copy(&self, builder: &Builder, find: impl FnOnce(Block) -> Account) {
         let gate = self.way_in.block().expect("an instruction");
         let preheader = self.way_in.split_before();
         let (blocks, _) = self.copy();
         let (header, one) = (blocks[&self.header], builder.number(1));
         gate.terminator().erase();
         builder.at_end(gate);
-        let counter = find(preheader);
+        let account = find(preheader);
+        let counter = account.allowance;
         let allowance = builder.load_word(counter, 0);
         let backedges = self.backedges.map(|count| builder.resize(count, builder.word, false));
         let covered =
             builder.compare(Predicate::LLVMIntSGT, allowance, backedges.unwrap_or(builder.number(0)));
+        let firsts = header.phis().into_iter().filter_map(|phi| phi.incoming_from(preheader));
+        let pointers =
+            firsts.filter(|first| backedges.is_none() && first.ty().is_pointer() && !first.is_constant());
+        let origin = pointers
+            .map(|first| builder.freeze(builder.to_word(first)))
+            .reduce(|sum, next| builder.add(sum, next));
+        let covered = origin.map_or(covered, |origin| {
+            builder.and(
+                covered,
+                builder.compare(Predicate::LLVMIntEQ, origin, builder.load_word(account.start, 0)),
+            )
+        });
         let (start, other) = (builder.new_block(), builder.new_block());
         builder.branch(covered, Likely::Unknown, start, other);
         builder.at_end(other);
-        declined(counter);
+        builder.store_word(account.declined, 0, builder.add(builder.load_word(account.declined, 0), one));
+        if let Some(origin) = origin {
+            builder.store_word(account.start, 0, origin);
+        }
         builder.jump(preheader);
 
         builder.at_end(start);
@@ -116,8 +138,9 @@ impl Outline {
                 start,
             );
         }
-        if let Some(backedges) = backedges {
-            builder.store_word(counter, 0, builder.sub(builder.sub(allowance, backedges), one));
+        let toll = || origin.map(|_| builder.load_word(account.toll, 0));
+        if let Some(charge) = backedges.map(|backedges| builder.add(backedges, one)).or_else(toll) {
+            builder.store_word(counter, 0, builder.sub(allowance, charge));
             builder.jump(header);
             return;
         }

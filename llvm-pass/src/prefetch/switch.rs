@@ -9,7 +9,7 @@ use forerun_runtime::prefetch::abi::{self, Slot};
 use super::layout::{Layout, state_of};
 use super::region::Region;
 use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
-use crate::strips::Outline;
+use crate::strips::{Account, Outline};
 
 /// What a strip starts with.
 #[derive(Clone, Copy)]
@@ -64,16 +64,15 @@ impl Switch<'_> {
             let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
             builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
             builder.at_end(found);
-            builder.field(block, region.tasks[0].offset as usize + offset_of!(Slot, whole))
+            let field = |offset: usize| builder.field(block, region.tasks[0].offset as usize + offset);
+            Account {
+                allowance: field(offset_of!(Slot, whole)),
+                declined: field(offset_of!(Slot, entries)),
+                start: field(offset_of!(Slot, start)),
+                toll: field(offset_of!(Slot, toll)),
+            }
         };
-        outline.add_whole_copy(builder, find, |whole| {
-            let entries = offset_of!(Slot, entries) - offset_of!(Slot, whole);
-            builder.store_word(
-                whole,
-                entries,
-                builder.add(builder.load_word(whole, entries), builder.number(1)),
-            );
-        });
+        outline.add_whole_copy(builder, find);
     }
 
     /// Fetches this thread's orders, at the end of an open block.

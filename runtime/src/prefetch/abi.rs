@@ -53,6 +53,10 @@ pub struct Slot {
     pub whole: i64,
     /// Entries that did not run whole.
     pub entries: u64,
+    /// Where the last of those started, if the loop chases a pointer.
+    pub start: u64,
+    /// What a whole entry from that same start is charged, so that its iterations need no counting.
+    pub toll: u64,
 }
 
 /// A region, as the pass describes it.

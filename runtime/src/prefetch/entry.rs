@@ -9,7 +9,7 @@ use super::{Replay, Rows, region};
 
 /// Without memory for its state, a region runs its plain version. Threads may race on the budget.
 static mut STATELESS: Slot =
-    Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE, whole: 0, entries: 0 };
+    Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE, whole: 0, entries: 0, start: 0, toll: 0 };
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static Region) -> *mut Slot {

@@ -29,7 +29,8 @@ pub struct State {
     order_began: u64,
     /// Iterations that have run under that order.
     ran: u64,
-    /// The last strip's allowance for whole entries.
+    /// The last strip's iterations, and the part of them that was allowed to whole entries.
+    strip: u64,
     whole: u64,
     short_entries: bool,
     /// Iterations granted to the plain and the prefetching version.
@@ -147,11 +148,11 @@ impl State {
         }
         let strip = self.owed.min(needs.again_in).max(1);
         self.owed = self.owed.saturating_sub(strip);
-        self.ran = self.ran.saturating_add(strip);
+        (self.strip, self.ran) = (strip, self.ran.saturating_add(strip));
         self.granted[usize::from(order.arm != Arm::Plain)] += strip;
-        // Whole entries cannot be cut short, so they are allowed only where that would lose nothing.
-        let resting = self.governor().is_none_or(|governor| governor.champion == Arm::Plain);
-        self.whole = if short_entries && resting && order.arm == Arm::Plain {
+        // Whole entries cannot be cut short or counted exactly, so a trial has none.
+
+        self.whole = if short_entries && !order.on_trial && order.arm == Arm::Plain {
             strip - (strip / 16).clamp(1, 256)
         } else {
             0
@@ -171,6 +172,7 @@ impl State {
             self.short_entries = left.unsigned_abs() <= granted as u64 / 2;
         } else if self.slot.version == abi::PLAIN {
             self.short_entries = entries >= 4;
+            self.slot.toll = (self.strip / entries.max(1)).max(1);
         }
         self.short_entries
     }

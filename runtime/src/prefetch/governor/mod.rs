@@ -23,7 +23,7 @@ const PAYBACK: u64 = 256;
 /// The same, after the loop's behaviour has changed.
 const PAYBACK_AFTER_CHANGE: u64 = 64;
 /// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
-const STRIP_CYCLES: u64 = 1 << 18;
+const STRIP_CYCLES: u64 = 1 << 20;
 /// A longer strip would be slow to notice that its iterations now miss the cache.
 const LONGEST_STRIP: u64 = 1 << 16;
 /// The pace must be off by a factor of two for this many strips on end. Interrupts spoil only one.
@@ -253,9 +253,12 @@ impl Governor {
 
     /// Brings the next trial forward, as far as the last one's cost allows.
     fn behaviour_changed(&mut self, pace: u64) {
-        self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };
-        if pace > self.usual && self.champion == Arm::Plain {
-            self.learned = 0;
+        let (slower, plain) = (pace > self.usual, self.champion == Arm::Plain);
+        // More misses are no threat to prefetching, unless it has stopped working; fewer are none to the original.
+        let threatened = if plain { slower } else { !slower || pace >= self.plain_pace };
+        if threatened {
+            self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };
+            self.learned = if plain { 0 } else { self.learned };
         }
         self.usual = pace;
     }
