@@ -11,6 +11,8 @@ use crate::loops::LoopId;
 const MOST_VALUES: usize = 96;
 /// Each level needs the distance of all those below it on top of its own.
 const DEEPEST: u32 = 4;
+/// Enough for an append that stands behind a condition in an inner loop.
+const MOST_JOINS: u32 = 5;
 
 /// How far a look-ahead may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -263,7 +265,14 @@ impl Slicer<'_> {
                     };
                     let guessed =
                         !next.block().filter(|_| loops.computes(self.id, next)).is_none_or(unconditional);
-                    let next = self.node(next)?;
+                    let Some(next) = self.node(next) else {
+                        // Such as the base of an array that the loop now and then reallocates.
+                        let stays = is_scalar(source) && may_be(next, source, MOST_JOINS);
+                        return stays.then_some((
+                            How::Stepped(Some(0)),
+                            Traits { guessed: true, ..Traits::default() },
+                        ));
+                    };
                     Some((
                         How::Carried(next.clone()),
                         next.traits.with(Traits { guessed, ..Traits::default() }),
@@ -372,6 +381,12 @@ impl Slicer<'_> {
             .filter(|test| test.traits.inner && !test.traits.unproved)?;
         Some((test, latch.successors()[0] == a_loop.header))
     }
+}
+
+/// Whether a value is `wanted` on some path through so many phis.
+fn may_be(value: Value, wanted: Value, joins: u32) -> bool {
+    value == wanted
+        || (joins > 0 && value.incoming().into_iter().any(|(it, _)| may_be(it, wanted, joins - 1)))
 }
 
 fn is_scalar(value: Value) -> bool {

@@ -69,6 +69,9 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     if follows_another(heat, site) {
         return Err(Reason::AlreadyFetched);
     }
+    if loops[described.in_loop as usize].unclonable {
+        return Err(Reason::Unclonable);
+    }
     let generator = match row_start {
         Some(generator) => generator,
         None if creeps => in_outer_loop(heat, site).ok_or(Reason::HardwareCovers)?,
