@@ -1,0 +1,109 @@
+//! Takes each program of tests/pass through training, the planner and stage 2. A new case needs no Rust.
+//!
+//! Each build must print what the plain one does, also under a plan that asks for everything. Comments
+//! say what else is expected, and a line may have several:
+//!
+//! | Comment | Meaning |
+//! |---|---|
+//! | `// flags: FLAGS` | Build with these, not with `-O2`. |
+//! | `// remark: TEXT` | One of forerun's or the vectoriser's remarks for this line has the text. |
+//! | `// no remark: TEXT` | None has. |
+//! | `// prefetches` | The function that starts here has a prefetch instruction. |
+//! | `// same code` | The function that starts here has exactly the plain build's machine code. |
+
+use forerun_profile::{planner, raw};
+
+use crate::plans;
+use crate::support::{Project, clangs, repository};
+
+/// The assembly of the function whose definition starts on a line of source.
+fn code<'a>(assembly: &'a str, line: &str) -> Vec<&'a str> {
+    let name = line.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap();
+    let (_, from) = assembly.split_once(&format!("\n{name}:")).expect("the function is in the assembly");
+    let lines = from.lines().take_while(|line| !line.starts_with(".Lfunc_end")).map(str::trim);
+    // Labels and line numbers are counted through the whole file.
+    let of_debugging = |line: &str| [".loc", ".Ltmp", "#", "//"].iter().any(|start| line.starts_with(start));
+    lines.filter(|line| !of_debugging(line)).collect()
+}
+
+/// What `forerun plan` makes of the profile without its timings, which differ from run to run.
+fn untimed_plan(project: &Project) -> String {
+    let (mut profile, _) = raw::read(&[project.path("profile")]).unwrap();
+    for function in profile.functions.values_mut() {
+        function.loops.iter_mut().for_each(|a_loop| a_loop.pace = Default::default());
+        function.sites.iter_mut().for_each(|site| site.latency = Default::default());
+    }
+    planner::plan(&profile, planner::Options { distance: None, governor: true }).to_json()
+}
+
+/// The expectations of a file that do not hold.
+fn check(project: &Project, name: &str) -> Vec<String> {
+    let source = project.read(name);
+    let flags = source.lines().find_map(|line| line.strip_prefix("// flags: ")).unwrap_or("-O2");
+    let cc = format!("{} {flags}", if name.ends_with(".c") { "forerun-cc" } else { "forerun-c++" });
+    let expected = project.ok(&format!("{cc} -S {name} -o plain.s; {cc} -w plain.s -o plain; ./plain"));
+    let prints_the_same = |script: &str| assert_eq!(project.ok(script), expected, "{script}");
+    prints_the_same(&format!("rm -rf profile; {cc} -fforerun-generate=profile {name} -o stage1; ./stage1"));
+
+    project.write("forced.json", plans::everything(&plans::trained(project)).to_json());
+    let forced = format!("{cc} -fforerun-use=forced.json -fforerun-strict {name} -o forced");
+    prints_the_same(&format!("{forced}; FORERUN_PREFETCH=on ./forced"));
+    prints_the_same("./forced");
+
+    project.write("plan.json", untimed_plan(project));
+    let remarks = project.sh(&format!(
+        "{cc} -fforerun-use=plan.json -fforerun-strict '-Rpass=forerun|loop-vectorize' -Rpass-missed=forerun \
+             -fno-caret-diagnostics -S {name} -o stage2.s
+         {cc} -w -fforerun-use=plan.json stage2.s -o stage2"
+    ));
+    let remarks = remarks.succeeds().stderr;
+    prints_the_same("FORERUN_PREFETCH=on ./stage2");
+    prints_the_same("./stage2");
+
+    let (plain, prefetching) = (project.read("plain.s"), project.read("stage2.s"));
+    let (mut expectations, mut failures) = (0, Vec::new());
+    for (line, number) in source.lines().zip(1..) {
+        let place = format!("{name}:{number}:");
+        let said: Vec<_> = remarks.lines().filter(|remark| remark.starts_with(&place)).collect();
+        for expectation in line.split("// ").skip(1).map(str::trim) {
+            let holds = match expectation.split_once(": ").unwrap_or((expectation, "")) {
+                ("flags", _) => continue,
+                ("remark", text) => said.iter().any(|remark| remark.contains(text)),
+                ("no remark", text) => !said.iter().any(|remark| remark.contains(text)),
+                ("prefetches", _) => code(&prefetching, line)
+                    .iter()
+                    .any(|it| it.starts_with("prefetch") || it.starts_with("prfm")),
+                ("same code", _) => code(&prefetching, line) == code(&plain, line),
+                _ => panic!("{place} {expectation:?} is no expectation"),
+            };
+            expectations += 1;
+            if !holds {
+                failures.push(format!(
+                    "{place} clang {}: {expectation}\n    {}",
+                    project.clang.version,
+                    said.join("\n    ")
+                ));
+            }
+        }
+    }
+    assert!(expectations > 0, "{name} expects nothing");
+    failures
+}
+
+/// `FORERUN_CASE=stores` narrows it to the files whose names have that text.
+#[test]
+fn every_file_meets_its_expectations() {
+    let wanted = std::env::var("FORERUN_CASE").unwrap_or_default();
+    let files = std::fs::read_dir(repository("tests/pass")).unwrap();
+    let mut names: Vec<_> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.retain(|name| !name.ends_with(".h") && name.contains(&wanted));
+    names.sort();
+    assert!(!names.is_empty(), "no file of tests/pass has {wanted:?} in its name");
+    let mut failures = Vec::new();
+    for clang in clangs() {
+        let project = Project::with(clang);
+        project.copy("tests/pass");
+        failures.extend(names.iter().flat_map(|name| check(&project, name)));
+    }
+    assert!(failures.is_empty(), "these do not hold:\n{}", failures.join("\n"));
+}
