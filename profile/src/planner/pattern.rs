@@ -54,7 +54,9 @@ pub fn with_holes(walks: &[Walk]) -> Option<Generator> {
     let (bytes, _) = mode(strides()).filter(|(bytes, _)| bytes.unsigned_abs() > LINE)?;
     let on_grid =
         share(strides().map(|stride| (1..=3).any(|steps| bytes.checked_mul(steps) == Some(stride))));
-    (on_grid >= 0.97 && share(strides().map(|stride| stride == bytes)) >= 0.6)
+    let exact = share(strides().map(|stride| stride == bytes));
+    // Where most breaks leave the grid, they are the ends of rows.
+    (on_grid >= 0.97 && exact >= 0.6 && 4.0 * (1.0 - on_grid) <= 1.0 - exact)
         .then_some(Generator::Stride { bytes, bind: true })
 }
 

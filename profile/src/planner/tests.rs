@@ -79,6 +79,11 @@ fn each_shape_gets_its_generator() {
     let slopes = |t: u64| BASE + ((t % 3) << 30) + t / 3 * [448, 704, 1088][t as usize % 3];
     assert_eq!(choice_for(chased(), slopes), Ok(Generator::Periodic { period: 3 }));
     assert_eq!(choice_for(chased(), |t| triangle[t as usize]), Ok(Generator::Rows));
+    assert_eq!(
+        choice_for(chased(), |t| BASE + 128 * (t + t / 9 + t.isqrt())),
+        Ok(Generator::Stride { bytes: 128, bind: true })
+    );
+    assert_eq!(choice_for(chased(), |t| triangle[t as usize + 1900]), Ok(Generator::Rows));
     // A small list walked again and again has a period too, but a large one will not.
     assert_eq!(choice_for(chased(), |t| scattered(t % 300)), Ok(Generator::Replay));
     // Among a few addresses, nearly any offset leads to one that comes soon.
