@@ -20,8 +20,9 @@ use crate::sys::{self, Errno, Text, cycles};
 const SPIN_CYCLES: u64 = 60_000;
 /// The longest sleep between two looks at the recorder.
 const NAP_MICROSECONDS: u64 = 5_000;
-/// A sampled thread waits about 50 ms, a few time slices, before it drops records.
-const PATIENCE_CYCLES: u64 = 150_000_000;
+/// A sampled thread waits about two seconds, once, before it drops records. On a loaded machine the
+/// recorder can be kept off the processor for many time slices.
+const PATIENCE_CYCLES: u64 = 6_000_000_000;
 /// After about a quarter of a second without a heartbeat, a thread checks that the recorder exists.
 const SILENCE_CYCLES: u64 = 750_000_000;
 /// How many segments pass between two reports of a thread's processor.
