@@ -68,11 +68,15 @@ impl Stride {
             lines[hash(self.at(index) >> 6, TABLE_BITS) as usize] = index as u8;
         }
         let score = |unit: u64, lag: usize| {
-            let offset = unit.wrapping_mul((self.distance.min(MANY / 4) / lag.max(1)).max(1) as u64);
+            let units = (self.distance.min(MANY / 4) / lag.max(1)).max(1);
+            let offset = unit.wrapping_mul(units as u64);
             let leads_on = |&index: &usize| {
                 let line = self.at(index).wrapping_add(offset) >> 6;
                 let later = usize::from(lines[hash(line, TABLE_BITS) as usize]);
-                later > index && self.at(later) >> 6 == line
+                // Some strides crowd into a few slots of the table, so the likeliest place is tried too.
+                [later, index + units * lag]
+                    .into_iter()
+                    .any(|later| later > index && self.at(later) >> 6 == line)
             };
             (0..PLACES).map(|place| place * 5).filter(leads_on).count()
         };
