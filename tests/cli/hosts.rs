@@ -1,6 +1,7 @@
 //! The runtime of stage 2 is never the reason that a program dies. tests/hosts checks its own results.
 
 use forerun_profile::plan::{Decision, Generator, Plan};
+use forerun_profile::planner::Options;
 
 use crate::plans;
 use crate::support::{Project, for_each_clang};
@@ -138,12 +139,14 @@ fn no_governor_and_distance_leave_nothing_to_the_run() {
     let plan = Plan::load(&project.path("fixed.json")).unwrap();
     assert!(!plan.governor && plan.fixed_distance);
     assert!(plan.prefetches().any(|(.., prefetch)| prefetch.distance == 3));
+
+    let untimed = |governor| plans::untimed(&project, Options { distance: Some(3), governor }).to_json();
+    project.write("fixed.json", untimed(false)).write("plan.json", untimed(true));
     let ir = plans::compile(&project, "-O2", "fixed.json", "walks.c");
     let (_, gather) = plans::definitions(&ir).find(|(name, _)| *name == "gather").unwrap();
     assert!(plans::prefetches(gather) && !gather.contains("__forerun_govern"), "{gather}");
 
-    project.ok("forerun plan profile -o plan.json --distance 3
-                forerun-cc -O2 -fforerun-use=plan.json walks.c main.o -o stage2");
+    project.ok("forerun-cc -O2 -fforerun-use=plan.json walks.c main.o -o stage2");
     let report = project.sh("FORERUN_REPORT=1 ./stage2 growth").succeeds().stderr_has("sum_list").stderr;
     assert!(report.contains(": plain") || report.contains("at distance 3;"), "{report}");
 }

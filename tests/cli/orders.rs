@@ -1,5 +1,8 @@
 //! The program of examples/src, for tests that need one worth prefetching.
 
+use forerun_profile::planner;
+
+use crate::plans;
 use crate::support::{Project, Run};
 
 /// The training run, and what it prints.
@@ -24,8 +27,7 @@ impl Project {
     /// Runs a stage-1 build of the program, and makes plan.json.
     pub fn train(&self, program: &str) -> &Self {
         self.prints_the_total(program);
-        self.ok("forerun plan profile -o plan.json");
-        self
+        self.write("plan.json", plans::untimed(self, plans::DEFAULTS).to_json())
     }
 
     /// Asserts that a build of the program gives the right answer.
@@ -58,4 +60,22 @@ impl Project {
 /// A sound plan that does nothing.
 pub fn empty_plan() -> String {
     forerun_profile::plan::Plan::default().to_json()
+}
+
+/// The examples and `forerun optimize` plan from real timings, and their tests expect a prefetch.
+#[test]
+fn the_walk_is_prefetched_whichever_loads_are_timed_as_slow() {
+    let project = Project::new();
+    let untimed = plans::untimed_profile(project.planned("-O2"));
+    let count: usize = untimed.functions.values().map(|function| function.sites.len()).sum();
+    for slow_sites in 0..1 << count {
+        let mut profile = untimed.clone();
+        let sites = profile.functions.values_mut().flat_map(|function| &mut function.sites);
+        for (number, site) in sites.enumerate() {
+            site.latency.add_times(if slow_sites >> number & 1 == 1 { 1400 } else { 1 }, 1000);
+        }
+        let plan = planner::plan(&profile, plans::DEFAULTS);
+        let walks = plan.prefetches().any(|(_, site, _)| site.evidence.accesses > 1_000_000);
+        assert!(walks, "slow sites {slow_sites:b}: {}", plan.to_json());
+    }
 }

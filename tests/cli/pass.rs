@@ -11,8 +11,6 @@
 //! | `// prefetches` | The function that starts here has a prefetch instruction. |
 //! | `// same code` | The function that starts here has exactly the plain build's machine code. |
 
-use forerun_profile::{planner, raw};
-
 use crate::plans;
 use crate::support::{Project, clangs, repository};
 
@@ -24,16 +22,6 @@ fn code<'a>(assembly: &'a str, line: &str) -> Vec<&'a str> {
     // Labels and line numbers are counted through the whole file.
     let of_debugging = |line: &str| [".loc", ".Ltmp", "#", "//"].iter().any(|start| line.starts_with(start));
     lines.filter(|line| !of_debugging(line)).collect()
-}
-
-/// What `forerun plan` makes of the profile without its timings, which differ from run to run.
-fn untimed_plan(project: &Project) -> String {
-    let (mut profile, _) = raw::read(&[project.path("profile")]).unwrap();
-    for function in profile.functions.values_mut() {
-        function.loops.iter_mut().for_each(|a_loop| a_loop.pace = Default::default());
-        function.sites.iter_mut().for_each(|site| site.latency = Default::default());
-    }
-    planner::plan(&profile, planner::Options { distance: None, governor: true }).to_json()
 }
 
 /// The expectations of a file that do not hold.
@@ -50,7 +38,7 @@ fn check(project: &Project, name: &str) -> Vec<String> {
     prints_the_same(&format!("{forced}; FORERUN_PREFETCH=on ./forced"));
     prints_the_same("./forced");
 
-    project.write("plan.json", untimed_plan(project));
+    project.write("plan.json", plans::untimed(project, plans::DEFAULTS).to_json());
     let remarks = project.sh(&format!(
         "{cc} -fforerun-use=plan.json -fforerun-strict '-Rpass=forerun|loop-vectorize' -Rpass-missed=forerun \
              -fno-caret-diagnostics -S {name} -o stage2.s

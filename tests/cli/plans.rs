@@ -1,15 +1,34 @@
-//! Plans that tests write themselves, so that they do not depend on what the planner thinks will pay.
+//! Plans that tests make themselves, so that they depend neither on timings nor on what is thought to pay.
 
 use forerun_profile::plan::{self, Decision, Generator, Plan, Prefetch, Site};
+use forerun_profile::planner::{self, Options};
 use forerun_profile::program::Function;
+use forerun_profile::samples::Profile;
 
 use crate::dice::Dice;
 use crate::support::Project;
 
+/// What `forerun plan` does when it is given no option.
+pub const DEFAULTS: Options = Options { distance: None, governor: true };
+
+/// The project's `profile` folder without its timings, which differ from run to run.
+pub fn untimed_profile(project: &Project) -> Profile {
+    let (mut profile, _) = forerun_profile::raw::read(&[project.path("profile")]).unwrap();
+    for function in profile.functions.values_mut() {
+        function.loops.iter_mut().for_each(|a_loop| a_loop.pace = Default::default());
+        function.sites.iter_mut().for_each(|site| site.latency = Default::default());
+    }
+    profile
+}
+
+/// What `forerun plan` makes of that profile.
+pub fn untimed(project: &Project, options: Options) -> Plan {
+    planner::plan(&untimed_profile(project), options)
+}
+
 /// The functions that stage 1 described in the project's `profile` folder.
 pub fn trained(project: &Project) -> Vec<Function> {
-    let (profile, _) = forerun_profile::raw::read(&[project.path("profile")]).unwrap();
-    profile.functions.into_values().map(|samples| samples.function).collect()
+    untimed_profile(project).functions.into_values().map(|samples| samples.function).collect()
 }
 
 /// A prefetch of one line, switched in the site's own loop.

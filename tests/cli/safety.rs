@@ -13,13 +13,13 @@ fn check(project: &Project, flags: &str) -> (usize, usize) {
          $CLANG {flags} loops.c main.o -o plain
          forerun-cc {flags} -fforerun-generate=profile loops.c main.o -o stage1
          ./stage1 > /dev/null
-         forerun plan profile -o planned.json
          ./plain hostile"
     ));
     assert_eq!(expected.lines().count(), 15);
     let stays_clean = |command: &str| {
         assert_eq!(project.sh(command).succeeds().silent().stdout, expected, "{command} with {flags}");
     };
+    project.write("planned.json", plans::untimed(project, plans::DEFAULTS).to_json());
     project.write("forced.json", plans::everything(&plans::trained(project)).to_json());
     stays_clean("./stage1 hostile");
     let count = |plan: &str, has: fn(&str) -> bool| {
