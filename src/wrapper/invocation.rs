@@ -41,12 +41,14 @@ pub struct Invocation {
     pub compiled: Vec<OsString>,
     /// The value of `-o`.
     pub output: Option<OsString>,
-    /// The first word of the target, if one is named.
-    pub architecture: Option<String>,
+    /// Whether it names the C library itself, as libtool does beside `-nostdlib`.
+    pub names_libc: bool,
     /// Whether it has any file to work on. `--version` has none.
     pub has_inputs: bool,
     /// Whether `--` has made every later argument a file.
     pub flags_ended: bool,
+    target: Option<String>,
+    is_32_bit: bool,
     linker_inputs: bool,
     stops_early: bool,
     preprocesses: bool,
@@ -84,8 +86,11 @@ impl Invocation {
             } else if let Some(path) = value_of("-o", "-o").or(value_of("--output", "--output=")) {
                 this.output = Some(path.into());
             } else if let Some(target) = value_of("-target", "--target=") {
-                this.architecture = target.split('-').next().map(Into::into);
-            } else if let Some(flags) = value_of("-Xlinker", "-Wl,").or(value_of("-l", "-l").map(|_| "")) {
+                this.target = Some(target.into());
+            } else if let Some(library) = value_of("-l", "-l") {
+                (this.has_inputs, this.linker_inputs) = (true, true);
+                this.names_libc |= library == "c";
+            } else if let Some(flags) = value_of("-Xlinker", "-Wl,") {
                 (this.has_inputs, this.linker_inputs) = (true, true);
                 this.stops_early |= flags.split(',').any(|flag| LINKER_MAKES_NO_PROGRAM.contains(&flag));
             }
@@ -93,7 +98,7 @@ impl Invocation {
                 "--" => this.flags_ended = true,
                 "-E" => this.preprocesses = true,
                 "-P" | "-dM" | "-M" | "-MM" | "-MD" | "-MMD" => this.hides_lines = true,
-                "-m32" | "-mx32" => this.architecture = Some("32-bit code".into()),
+                "-m32" | "-mx32" | "-m64" => this.is_32_bit = text != "-m64",
                 _ => {}
             }
             makes_code &= !MAKE_NO_CODE.contains(&&*text);
@@ -115,6 +120,17 @@ impl Invocation {
         self.linker_inputs |= !header;
         if source && !header {
             self.compiled.push(file.clone());
+        }
+    }
+
+    /// The processor that it builds for, by Rust's name where that differs.
+    pub fn architecture(&self) -> &str {
+        match self.target.as_deref().and_then(|target| target.split('-').next()) {
+            _ if self.is_32_bit => "32-bit code",
+            None => std::env::consts::ARCH,
+            Some("amd64") => "x86_64",
+            Some("arm64") => "aarch64",
+            Some(other) => other,
         }
     }
 
@@ -147,6 +163,17 @@ mod tests {
         let early = ["-c a.c", "a.c -E", "-MM a.c", "-fsyntax-only a.c", "a.h -o a.pch", "-xc++-header a.c"];
         for line in partial.iter().chain(&no_inputs).chain(&early) {
             assert!(!read(line).links(), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_last_word_on_the_target_holds() {
+        for (line, architecture) in [
+            ("-m32 -m64", std::env::consts::ARCH),
+            ("-m32 --target=x86_64-linux-gnu", "32-bit code"),
+            ("--target=riscv64-linux-gnu -target arm64-linux-gnu", "aarch64"),
+        ] {
+            assert_eq!(read(line).architecture(), architecture, "{line}");
         }
     }
 

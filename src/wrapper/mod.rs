@@ -37,12 +37,16 @@ pub fn called_as() -> Option<&'static str> {
 /// Runs the wrapper called `name`. It returns only if clang does not replace this process.
 pub fn main(name: &str) -> ExitCode {
     let given: Vec<_> = std::env::args_os().skip(1).collect();
-    let invocation = Invocation::read(response::expand(&given));
-    let request = read_request(&invocation);
     if given == ["--help"] {
-        println!("{}", help(name));
+        // Clang's runs to a thousand lines, so ours comes last, where it stays on the screen.
+        if let Ok(clang) = Clang::choose() {
+            let _ = clang.command().arg("--help").status();
+        }
+        print!("\n{}", help(name));
+        return ExitCode::SUCCESS;
     }
-    match request {
+    let invocation = Invocation::read(response::expand(&given));
+    match read_request(&invocation) {
         Ok(request) => run(name, given, &invocation, request).unwrap_or_else(|e| error::report(name, &e)),
         Err(message) => {
             eprintln!("{name}: error: {message}");
@@ -55,6 +59,8 @@ fn read_request(invocation: &Invocation) -> Result<Request, String> {
     let mut request = Request::parse(invocation.ours.iter().map(OsString::as_os_str))?;
     if let Some(flag) = std::env::var_os(steering::STAGE) {
         request.stage = Request::parse(Some(&*flag).filter(|flag| !flag.is_empty()))?.stage;
+        // Counting calls changes the code, so the plan would not fit stage 2.
+        request.modifiers.retain(|modifier| modifier != "callgraph");
     }
     Ok(request)
 }
@@ -110,17 +116,18 @@ fn show_inputs_to_cache(command: &mut Command, build: &Build, digest: String) ->
 
 /// The archive comes after every object, so the linker takes from it only what they call.
 fn runtime_arguments(invocation: &Invocation) -> Result<Vec<OsString>> {
-    let ours = std::env::consts::ARCH;
-    let theirs = invocation.architecture.as_deref().map(|name| match name {
-        "amd64" => "x86_64",
-        "arm64" => "aarch64",
-        other => other,
-    });
-    if let Some(theirs) = theirs.filter(|theirs| *theirs != ours) {
+    let (ours, theirs) = (std::env::consts::ARCH, invocation.architecture());
+    if theirs != ours {
         return Err(anyhow!("this forerun's runtime is for {ours}, but the link is for {theirs}"))
             .hint("build this target without the -fforerun- flags");
     }
     let archive = embedded::runtime()?.into();
+    if invocation.flags_ended {
+        return Ok(vec![archive]);
+    }
     // As a bare path it would be read in the language of the last -x.
-    Ok(if invocation.flags_ended { vec![archive] } else { vec!["-Xlinker".into(), archive] })
+    let mut arguments = vec!["-Xlinker".into(), archive];
+    // The runtime calls the C library, which clang may have been told not to add after it.
+    arguments.extend(invocation.names_libc.then(|| "-lc".into()));
+    Ok(arguments)
 }

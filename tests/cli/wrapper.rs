@@ -126,6 +126,22 @@ fn static_shared_and_partial_links_work() {
     assert!(!project.ok("readelf -d lib.so app").contains("forerun"));
 }
 
+/// So libtool links C++.
+#[test]
+fn a_link_may_name_the_c_library_itself() {
+    let build =
+        "$CC -O2 -fPIC -shared -nostdlib -Wl,-z,defs $($CC -print-file-name=crtbeginS.o) orders.c -lc \
+                     $($CC -print-file-name=crtendS.o) -o lib.so
+                 $CC -O2 main.c ./lib.so -o app";
+    both_stages(&Project::new(), build, "lib.so");
+}
+
+#[test]
+fn its_own_help_comes_after_clangs() {
+    let help = Project::new().ok("forerun-cc --help");
+    assert!(help.contains("-fprofile-use") && help.ends_with("-fforerun-use=plan.json app.c -o app\n"));
+}
+
 #[test]
 fn thin_and_full_lto_work() {
     for_each_clang(|project| {
