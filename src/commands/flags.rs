@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::toolchain::cache;
 use crate::toolchain::clang::Clang;
+use crate::toolchain::{cache, commands};
 use crate::wrapper::request::{Build, LISTS, Stage, joined};
 use crate::wrapper::response;
 
@@ -65,8 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         if args.link { build.link_arguments()? } else { build.compile_arguments(&Clang::choose()?)? };
 
     // No quoting suits both `$(...)` in a shell and `$(shell ...)` in make, but a response file does.
-    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte) || !byte.is_ascii();
-    let line = if arguments.iter().all(|argument| argument.as_encoded_bytes().iter().all(plain)) {
+    let line = if arguments.iter().all(commands::needs_no_quoting) {
         arguments.join(" ".as_ref())
     } else {
         let text = response::text(&arguments);

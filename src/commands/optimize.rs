@@ -1,6 +1,6 @@
 //! `forerun optimize`: the whole cycle in one command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use clap::builder::RangedU64ValueParser;
@@ -46,21 +46,21 @@ pub fn run(args: Args) -> Result<()> {
     let recipe =
         Recipe { build: &args.build, train: &args.train, bench: args.bench.as_deref(), pairs: args.pairs };
     let Outcome { plan, measured } = optimize(&recipe, &path)?;
-    let (name, sites) = (args.output.display(), plan.prefetches().count());
-    match &measured {
-        None if sites == 0 => println!("Nothing was gained: training showed no site worth prefetching."),
-        None => println!("The gain was not measured; add --bench to time it."),
-        Some((speedup, outputs)) if sites == 0 => {
+    let (name, prefetches) = (args.output.display(), plan.prefetches().next().is_some());
+    match (measured, prefetches) {
+        (None, false) => println!("Nothing was gained: training showed no site worth prefetching."),
+        (None, true) => println!("The gain was not measured; add --bench to time it."),
+        (Some((speedup, outputs)), false) => {
             println!("Nothing was gained: with prefetching the speed was {speedup}.\n{outputs}");
         }
-        Some((speedup, outputs)) => println!("Speed-up: {speedup}.\n{outputs}"),
+        (Some((speedup, outputs)), true) => println!("Speed-up over plain clang: {speedup}.\n{outputs}"),
     }
-    if sites == 0 {
-        println!("{name} prefetches nothing, and the build in place has the plain build's code.");
+    if prefetches {
+        println!("The build in place uses {name}. Commit that file, and from now on build with");
+        println!("  CC=\"forerun-cc -fforerun-use={}\"", Path::new("$PWD").join(&args.output).display());
     } else {
-        let plural = if sites == 1 { "" } else { "s" };
-        println!("{name} prefetches {sites} site{plural}, and the build in place uses it.");
-        println!("Commit it, and build with forerun-cc -fforerun-use={name} from now on.");
+        println!("{name} prefetches nothing, and the build in place has the plain build's code.");
     }
+    println!("`forerun report {name}` explains each hot site.");
     Ok(())
 }

@@ -44,8 +44,7 @@ pub struct Outcome {
 pub fn optimize(recipe: &Recipe, path: &Path) -> Result<Outcome> {
     let mut project = step("building stage 1", || Project::instrument(recipe.build))?;
     step("training", || project.train(recipe.train))?;
-    eprintln!("forerun: planning");
-    let plan = project.plan()?;
+    let plan = step("planning", || project.plan())?;
     let Some(script) = recipe.bench.filter(|_| plan.prefetches().next().is_some()) else {
         step("building stage 2", || build_plan(&mut project, &plan, path))?;
         return Ok(Outcome { plan, measured: None });

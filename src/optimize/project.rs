@@ -1,14 +1,15 @@
 //! The user's project: builds it at each stage, and checks that the build did as it was told.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
+use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use forerun_profile::plan::Plan;
+use forerun_profile::{planner, raw};
 use tempfile::TempDir;
 
 use super::programs::{self, Snapshot};
@@ -20,8 +21,9 @@ use crate::wrapper::steering::{self, Work};
 
 const REBUILD: &str = "--build must compile everything each time: use `make -B`, `make clean all` or \
                        `cmake --build DIR --clean-first`";
-const USE_CC: &str = "--build must use the compilers in $CC and $CXX: give make CC=\"$CC\" CXX=\"$CXX\", \
-                      and let CMake, Meson or configure start from an empty build folder";
+const USE_CC: &str = "--build must use the compilers in $CC and $CXX: if a Makefile names its own, try \
+                      --build 'make -B CC=\"$CC\" CXX=\"$CXX\"'; make configure part of --build, and let CMake \
+                      or Meson start from an empty build folder";
 /// Where build systems keep the trial programs that they make only when they first configure.
 const PROBE_FOLDERS: [&str; 2] = ["CMakeFiles", "meson-private"];
 
@@ -41,14 +43,22 @@ impl Project {
         let mut this = Self { build: build.into(), scratch, programs: Vec::new() };
         let start = this.now()?;
         let work = this.run_build(joined("-fforerun-generate=", this.profile()))?;
+        let written = programs::written_since(start, work.linked);
         if work.compiled == 0 {
-            let fault = anyhow!(
-                "`{build}` compiled nothing with forerun-cc: it ignored the wrapper or rebuilt nothing"
-            );
-            return Err(fault).hint(USE_CC).hint(REBUILD);
+            return match written.first() {
+                Some(program) => {
+                    let program = program.display();
+                    Err(anyhow!(
+                        "`{build}` ignored the wrapper: it made {program}, but compiled nothing with $CC"
+                    ))
+                    .hint(USE_CC)
+                }
+                None => Err(anyhow!("`{build}` rebuilt nothing, or ignored the wrapper"))
+                    .hint(REBUILD)
+                    .hint(USE_CC),
+            };
         }
-        this.programs = programs::written_since(start, work.linked);
-        this.programs = this.programs.iter().filter(|path| this.is_instrumented(path)).cloned().collect();
+        this.programs = written.into_iter().filter(|path| this.is_instrumented(path)).collect();
         Ok(this)
     }
 
@@ -74,13 +84,11 @@ impl Project {
         Ok(())
     }
 
-    /// Runs `forerun plan`, whose findings count as progress here.
+    /// Makes a plan of what training recorded.
     pub fn plan(&self) -> Result<Plan> {
-        let path = self.scratch("plan.json");
-        let mut command = Command::new(std::env::current_exe()?);
-        command.arg("plan").arg(self.profile()).arg("-o").arg(&path).stdout(std::io::stderr());
-        ensure!(command.status()?.success(), "the profile gave no plan; the cause is above");
-        Ok(Plan::load(&path)?)
+        let (profile, warnings) = raw::read(&[self.profile()])?;
+        warnings.iter().for_each(|warning| eprintln!("forerun: warning: {warning}"));
+        Ok(planner::plan(&profile, planner::Options { distance: None, governor: true }))
     }
 
     /// Builds stage 2 of a plan, or with none the plain program.
@@ -132,10 +140,22 @@ impl Project {
         let log = self.scratch("log");
         fs::write(&log, "")?;
         let mut command = shell::command(&self.build);
-        command.env("CC", commands::sibling("forerun-cc")?).env("CXX", commands::sibling("forerun-c++")?);
+        name_the_wrappers(&mut command)?;
         // A cache in front of the wrapper cannot see which stage this is.
         command.env(steering::STAGE, stage).env(steering::LOG, &log).env("CCACHE_DISABLE", "1");
         shell::run(&mut command, "--build")?;
         Ok(Work::read(&log)?)
     }
+}
+
+/// Sets `CC` and `CXX`. Builds split them at spaces, so wrappers in such a folder are found through PATH.
+fn name_the_wrappers(build: &mut Command) -> Result<()> {
+    let mut folder = commands::sibling("")?;
+    if !commands::needs_no_quoting(&folder) {
+        let others = env::var_os("PATH").unwrap_or_default();
+        let path = [std::mem::take(&mut folder)].into_iter().chain(env::split_paths(&others));
+        build.env("PATH", env::join_paths(path)?);
+    }
+    build.env("CC", folder.join("forerun-cc")).env("CXX", folder.join("forerun-c++"));
+    Ok(())
 }

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
+use super::commands;
 use crate::error::Hint;
 
 /// A file called `name` that holds `contents`.
@@ -55,6 +56,10 @@ fn folders() -> Vec<PathBuf> {
 }
 
 fn unpack(folder: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
+    // `forerun flags` prints these paths, and one follows -Wl, where a comma would end it.
+    if !commands::needs_no_quoting(folder) || folder.as_os_str().as_bytes().contains(&b',') {
+        return Err(io::Error::other("its path would need quoting"));
+    }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let metadata = fs::symlink_metadata(folder)?;
     if !metadata.is_dir() || metadata.uid() != user() || metadata.mode() & 0o077 != 0 {

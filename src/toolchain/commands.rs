@@ -16,6 +16,12 @@ pub fn find(name: impl AsRef<OsStr>) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
 }
 
+/// Whether a word passes through make and a shell as it is. No quoting suits every build system.
+pub fn needs_no_quoting(word: impl AsRef<OsStr>) -> bool {
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte) || !byte.is_ascii();
+    word.as_ref().as_encoded_bytes().iter().all(plain)
+}
+
 /// The path of `forerun-cc` or `forerun-c++`.
 pub fn sibling(name: &str) -> io::Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))

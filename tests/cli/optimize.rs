@@ -1,6 +1,6 @@
-//! `forerun optimize`. Where a verdict matters, the benchmark sleeps in one build, so that it is certain.
+//! `forerun optimize`. Where a verdict matters, the benchmark itself moves the clock that times it.
 
-use crate::support::{Project, Run};
+use crate::support::{Project, Run, bin_folder};
 
 const IS_PREFETCHED: &str = "grep -q __forerun_ app";
 
@@ -14,10 +14,22 @@ fn optimize(project: &Project, build: &str, more: &str) -> Run {
     project.sh(&format!("forerun optimize --build '{build}' --train './app 100000' {more}"))
 }
 
+/// With a benchmark that takes exactly so many seconds in each build, and prints a line that varies.
+fn optimize_timed(project: &Project, plain: u32, prefetched: u32) -> Run {
+    project.copy("tests/programs/clock.c").ok("$CLANG -shared -fPIC clock.c -o clock.so");
+    let tick = format!("if {IS_PREFETCHED}; then s={prefetched}; else s={plain}; fi; truncate -s +$s clock");
+    project.sh(&format!(
+        "LD_PRELOAD=./clock.so forerun optimize --build 'make -B' --train './app 100000' \
+             --pairs 4 -o p.json --bench './app 10; {tick}; wc -c clock'"
+    ))
+}
+
 #[test]
 fn it_leaves_a_plan_and_the_build_that_uses_it() {
     let project = project();
-    optimize(&project, "make -B", "").succeeds().stdout_has("forerun-plan.json").stderr_has("training");
+    let run = optimize(&project, "make -B", "").succeeds().stdout_has("-fforerun-use=$PWD/forerun-plan.json");
+    // The temporary folder is gone, so no advice may name it.
+    run.stderr_has("training").stderr_lacks("forerun-optimize-");
     assert!(project.prefetches("app"));
     project.prints_the_total("./app");
     project.ok("mv app left; make -B CC='forerun-cc -fforerun-use=forerun-plan.json'; cmp app left");
@@ -26,9 +38,9 @@ fn it_leaves_a_plan_and_the_build_that_uses_it() {
 #[test]
 fn it_tunes_and_reports_a_gain() {
     let project = project();
-    let bench = format!("--pairs 5 -o p.json --bench './app 10; date +%N; {IS_PREFETCHED} || sleep 0.5'");
-    let run = optimize(&project, "make -B", &bench).succeeds().stderr_has("trying distance");
-    run.stdout_has("Speed-up: ").stdout_has("95% confidence interval").stdout_has("same in 1 of 2 lines");
+    (optimize_timed(&project, 3, 2).succeeds().stderr_has("trying distance"))
+        .stdout_has("Speed-up over plain clang: 1.50x (95% confidence interval 1.50x to 1.50x, 4 pairs")
+        .stdout_has("same in 1 of 2 lines");
     assert!(project.prefetches("app"));
     project.ok("mv app left; make -B CC='forerun-cc -fforerun-use=p.json'; cmp app left");
 }
@@ -36,9 +48,8 @@ fn it_tunes_and_reports_a_gain() {
 #[test]
 fn it_says_when_nothing_was_gained_and_drops_every_site() {
     let project = project();
-    let bench = format!("--pairs 3 --bench './app 10; if {IS_PREFETCHED}; then sleep 0.1; fi'");
-    optimize(&project, "make -B", &bench).succeeds().stdout_has("Nothing was gained");
-    assert!(project.read("forerun-plan.json").contains("no-gain"));
+    optimize_timed(&project, 4, 5).succeeds().stdout_has("Nothing was gained").stdout_has("0.80x");
+    assert!(project.read("p.json").contains("no-gain"));
     project.ok("mv app left; make -B CC=forerun-cc; cmp app left");
 }
 
@@ -64,6 +75,28 @@ fn it_drives_cmake_which_remembers_its_compiler() {
 }
 
 #[test]
+fn it_overrules_the_stage_that_the_build_names() {
+    let project = project();
+    let flags = "-fforerun-generate=own -fforerun-callgraph";
+    let build = format!("$CC -O2 {flags} -c src/*.c; nm *.o >>symbols; $CC {flags} *.o -o app");
+    optimize(&project, &build, "").succeeds();
+    assert!(project.prefetches("app") && !project.path("own").exists());
+    let symbols = project.read("symbols");
+    assert!(symbols.contains("__forerun_tick") && !symbols.contains("__forerun_register_calls"));
+}
+
+#[test]
+fn it_may_be_installed_in_a_folder_with_a_space() {
+    let project = project();
+    project.ok(&format!(
+        "mkdir 'my bin'; cp '{0}/forerun' '{0}/forerun-cc' 'my bin'
+         PATH=${{PATH#*:}} 'my bin/forerun' optimize --build 'make -B' --train './app 100000'",
+        bin_folder().display()
+    ));
+    assert!(project.prefetches("app"));
+}
+
+#[test]
 fn a_training_run_that_answers_with_its_status_gets_advice() {
     optimize(&project(), "make -B", "--train ./app")
         .fails(1)
@@ -74,7 +107,8 @@ fn a_training_run_that_answers_with_its_status_gets_advice() {
 #[test]
 fn it_notices_a_build_that_does_not_do_as_told() {
     for (build, cause) in [
-        ("make -B CC=gcc", "ignored the wrapper"),
+        ("make -B CC=gcc", "ignored the wrapper: it made /"),
+        ("true", "rebuilt nothing, or ignored the wrapper"),
         ("make", "rebuilt nothing"),
         ("touch src/main.c; rm -f main.o; make", "still holds stage-1 code"),
         ("echo the cause; exit 3", "| the cause"),

@@ -145,8 +145,8 @@ fn an_unusable_home_falls_back_to_a_private_temporary_folder() {
     project.ok("mkdir -p tmp open/.cache/forerun linked/.cache; chmod 777 open/.cache/forerun");
     project.ok("mkdir -m 700 elsewhere; ln -s ../../elsewhere linked/.cache/forerun");
     // Nothing can be made below a file, even by root.
-    for home in ["a.c", "open", "linked"] {
-        let settings = format!("unset XDG_CACHE_HOME; export HOME=$PWD/{home} TMPDIR=$PWD/tmp");
+    for home in ["a.c", "open", "linked", "two words", "a,b"] {
+        let settings = format!("unset XDG_CACHE_HOME; export HOME=\"$PWD/{home}\" TMPDIR=$PWD/tmp");
         project
             .sh(&format!("{settings}; {STAGE_1}; forerun flags --generate p"))
             .succeeds()
