@@ -3,9 +3,9 @@
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use crate::error::Hint;
 
@@ -36,6 +36,22 @@ fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     file.write_all(contents)?;
     file.persist(&path)?;
     Ok(())
+}
+
+/// Fails if the output that `option` names would destroy another file of the same command.
+pub fn refuse_to_replace<'a>(
+    option: &str,
+    output: Option<&Path>,
+    others: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    // Nothing replaces a device or a pipe, so `-o /dev/null` is always welcome.
+    let Some(output) = output.filter(|output| output.is_file() || !output.exists()) else { return Ok(()) };
+    let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match others.into_iter().find(|other| identity(other) == identity(output)) {
+        Some(other) => Err(anyhow!("{option} would replace {}", other.display()))
+            .hint(format!("give {option} another name")),
+        None => Ok(()),
+    }
 }
 
 /// Makes `forerun ... | head` end as any Unix filter does. Rust's default is a panic in `println!`.

@@ -47,7 +47,9 @@ fn streams() -> Vec<Stream> {
 }
 
 fn named(stream: &Stream, language: Language, name: &str) -> String {
-    emit(stream, language, &Options { name: name.parse().unwrap(), main: false })
+    let mut options = Options::default();
+    options.name = name.parse().unwrap();
+    emit(stream, language, &options)
 }
 
 /// Compiles and runs a program, and reads the addresses that it prints.

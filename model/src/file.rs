@@ -22,6 +22,7 @@ pub struct Model {
 
 /// Why a model could not be read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ModelError {
     /// The file could not be read.
     #[error("{0}")]

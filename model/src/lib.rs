@@ -15,13 +15,15 @@
 //! assert_eq!(stream.at(5049), 0x1000_0000 + 808 * 99);
 //! ```
 //!
-//! [`Fitter`] takes a stream piece by piece, and [`Model`] saves streams. The [`nest`] module shows
-//! the formulas to those who generate code from them, and the `trace` module, behind the feature
-//! `traces`, reads trace files.
+//! [`Fitter`] takes a stream piece by piece, [`Shape`] sums a stream up, and [`Model`] saves streams.
+//! The `trace` module, behind the feature `traces`, reads trace files.
+//!
+//! What this documentation shows is supported. Hidden items serve forerun's other crates, and may change.
 
 mod file;
 mod fit;
 mod hash;
+#[doc(hidden)]
 pub mod nest;
 mod phase;
 mod print;
@@ -33,6 +35,7 @@ mod words;
 
 pub use file::{Model, ModelError};
 pub use fit::{Fitter, PAPER_LIMIT, fit, fit_as_paper};
+pub use nest::MAX_DEPTH;
 pub use phase::{Kind, Phase};
 pub use shape::{Level, Shape, Step, Trips};
 pub use stream::Stream;

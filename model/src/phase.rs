@@ -8,8 +8,9 @@ use crate::nest::cursor::Cursor;
 use crate::nest::{MAX_LENGTH, Term};
 
 /// How a phase knows its addresses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Kind {
     /// Its nest computes them.
     #[default]
@@ -51,27 +52,36 @@ impl Phase {
         self.start..self.end()
     }
 
+    /// How many addresses it has.
+    pub fn accesses(&self) -> u64 {
+        self.len
+    }
+
     /// How it knows its addresses.
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
     /// Its nest. That of a literal phase is a single block.
+    #[doc(hidden)]
     pub fn nest(&self) -> &Term {
         &self.nest
     }
 
     /// How many accesses of the nest come before the phase begins.
+    #[doc(hidden)]
     pub fn skip(&self) -> u64 {
         self.skip
     }
 
     /// How many accesses of the nest come after the phase ends.
+    #[doc(hidden)]
     pub fn unused(&self) -> u64 {
         self.nest.size() - self.skip - self.len
     }
 
     /// The index of each loop and the position in each body, then in the block, at its first access.
+    #[doc(hidden)]
     pub fn entry(&self) -> (Vec<(i64, usize)>, usize) {
         let place = self.nest.locate(self.trips(), self.skip);
         let path = place.path.iter().zip(place.indices).map(|(&(_, position), index)| (index, position));
@@ -79,6 +89,7 @@ impl Phase {
     }
 
     /// The trip count of the outermost loop when it predicts. After that many the nest starts again.
+    #[doc(hidden)]
     pub fn horizon(&self) -> i64 {
         match &self.nest {
             // What is not yet learned cannot be predicted.

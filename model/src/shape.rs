@@ -7,6 +7,7 @@ use crate::{Kind, Phase, Stream};
 
 /// A summary of the nest that gives most of a stream's addresses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Shape {
     /// The share of the stream, from 0 to 1, that this nest gives.
     pub coverage: f64,
@@ -32,6 +33,7 @@ pub struct Level {
 /// A trip count, in outline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Trips {
     /// Always this many.
     Constant(u64),
@@ -42,8 +44,9 @@ pub enum Trips {
 }
 
 /// The step of a loop, in outline.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Step {
     /// Always this many bytes.
     Constant(i64),

@@ -90,6 +90,7 @@ impl Stream {
     }
 
     /// The addresses that learned phases refer to. A position past its end means position 0.
+    #[doc(hidden)]
     pub fn table(&self) -> &[u64] {
         &self.parts.table
     }

@@ -1,4 +1,6 @@
 //! Raw profiles, their analysis, and the plan.
+//!
+//! This crate is internal to forerun: its file formats are supported, and its Rust interface is not.
 
 #[cfg(feature = "analysis")]
 pub mod call_graph;

@@ -9,7 +9,8 @@ use askama::Template;
 use forerun_profile::call_graph::{self, CallGraph};
 
 use crate::site::Site;
-use crate::words::{Name, counted, grouped, printable};
+use crate::names::Name;
+use crate::words::{counted, grouped, printable};
 
 /// A drawing with more functions is a tangle. The callers of the last one chosen may add to it.
 const MOST_NODES: usize = 32;

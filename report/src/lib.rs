@@ -1,7 +1,7 @@
 //! Shows plans, profiles and models to people.
 //!
 //! A [`Report`] prints as text and renders as a page, and [`trace_page`] draws the model of any trace.
-//! A page is one file with no script and no network use.
+//! A page is one file with no script and no network use. This crate is internal to forerun.
 //!
 //! ```
 //! let stream = forerun_model::fit(&[0x1000, 0x1040, 0x1080, 0x10c0]);
@@ -13,6 +13,7 @@
 mod axis;
 mod calls;
 mod latency;
+pub mod names;
 mod page;
 mod pattern;
 mod plot;

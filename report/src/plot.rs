@@ -67,7 +67,7 @@ impl Plots {
     pub fn new(stream: &Stream, dots: u64, caption: String) -> Option<Self> {
         let (last, len) = (stream.phases().last()?, stream.len());
         // A few addresses that happen to line up predict nothing.
-        let predicts = has_nest(last) && length(last) > len / 20;
+        let predicts = has_nest(last) && last.accesses() > len / 20;
         let end = if predicts { len + len / LOOK_PAST } else { len };
         let rows = stream.shape().filter(|shape| shape.levels.len() > 1);
         let close_length = match rows.and_then(|shape| Some(shape.levels.last()?.trips)) {
@@ -75,7 +75,7 @@ impl Plots {
             _ => CLOSE_ACCESSES,
         };
         let close_length = close_length.max(CLOSE_ACCESSES / 2);
-        let longest = stream.phases().iter().rev().max_by_key(|phase| length(phase))?;
+        let longest = stream.phases().iter().rev().max_by_key(|phase| phase.accesses())?;
         let close = (close_length <= len / 3).then(|| {
             let start = longest.range().start.min(len - close_length);
             Plot::new(stream, start..start + close_length, NARROW, dots)
@@ -86,11 +86,7 @@ impl Plots {
 }
 
 fn has_nest(phase: &Phase) -> bool {
-    matches!(phase.kind(), Kind::Formula | Kind::Learned)
-}
-
-fn length(phase: &Phase) -> u64 {
-    phase.range().end - phase.range().start
+    !matches!(phase.kind(), Kind::Literal | Kind::Forgotten)
 }
 
 /// Up to `most` indices, one from each equal slice of the window. Their place in the slice is
@@ -151,10 +147,10 @@ fn bands(stream: &Stream, column: impl Fn(u64) -> i32) -> Vec<Band> {
     let wide = (1_u64..).zip(stream.phases()).filter(|(_, phase)| is_wide(phase.range()));
     let phases = wide.zip(["even", "odd"].into_iter().cycle()).map(|((number, phase), shade)| {
         let (class, kind) = match phase.kind() {
-            Kind::Formula => (shade, "nest"),
             Kind::Learned => (shade, "repeated walk"),
             Kind::Literal => ("bare", "no pattern"),
             Kind::Forgotten => ("bare", "not kept"),
+            _ => (shade, "nest"),
         };
         band(phase.range(), class, [format!("phase {number}: {kind}"), number.to_string()])
     });

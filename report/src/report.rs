@@ -10,7 +10,8 @@ use forerun_profile::samples::Profile;
 
 use crate::site::{Samples, Site};
 use crate::source::Sources;
-use crate::words::{Name, counted, printable};
+use crate::names::Name;
+use crate::words::{counted, printable};
 
 /// How many files or functions a warning names.
 const NAMED: usize = 3;

@@ -6,7 +6,8 @@ use forerun_profile::samples::{Burst, FunctionSamples, Histogram};
 
 use crate::pattern;
 use crate::source::{Excerpt, Line};
-use crate::words::{Name, counted, printable};
+use crate::names::Name;
+use crate::words::{counted, printable};
 
 /// A hot site with all that is known of it.
 pub struct Site<'a> {

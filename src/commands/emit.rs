@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use forerun_codegen::source::{Language, Name, Options, emit};
 
-use super::model::{Choice, one_of};
+use super::one_of;
+use super::stream::Choice;
 
 /// Print a model's address generator as a C header or a Rust iterator
 #[derive(clap::Args)]
@@ -25,6 +26,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let source = emit(&args.choice.load()?, args.lang, &Options { name: args.name, main: args.main });
+    let mut options = Options::default();
+    (options.name, options.main) = (args.name, args.main);
+    let source = emit(&args.choice.load()?, args.lang, &options);
     io::stdout().write_all(source.as_bytes()).context("cannot write the generator")
 }

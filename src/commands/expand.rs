@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Context, Result};
 
-use super::model::Choice;
+use super::stream::Choice;
 
 /// Print a model's addresses, one a line
 #[derive(clap::Args)]

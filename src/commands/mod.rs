@@ -13,10 +13,12 @@ mod record;
 mod report;
 #[cfg(test)]
 mod shown;
+mod stream;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 
 const EXAMPLE: &str = "Example:
@@ -66,4 +68,14 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Parses the name of a value whose type knows nothing of clap.
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let find = |name: String| {
+        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("unknown value")
+    };
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(find)
 }

@@ -4,16 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use forerun_model::nest::MAX_DEPTH;
+use anyhow::{Context, Result};
 use forerun_model::trace::{self, Format, Radix, UNLABELLED};
-use forerun_model::{Model, Stream};
+use forerun_model::{MAX_DEPTH, Stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::report::refuse_to_replace;
+use super::one_of;
+use super::stream::longest_first;
 use crate::error::Hint;
-use crate::output::write_atomically;
+use crate::output::{refuse_to_replace, write_atomically};
 
 /// Fit an address trace with loop nests, and print them
 #[derive(clap::Args)]
@@ -69,38 +68,18 @@ const FORMATS: [(&str, Format); 9] = [
     ("u64", Format::U64),
 ];
 
-/// Parses the name of a value whose type knows nothing of clap.
-pub(super) fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&str, T)],
-) -> impl TypedValueParser<Value = T> {
-    let find = |name: String| {
-        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("unknown value")
-    };
-    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(find)
-}
-
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("a percentage lies between 0 and 100")
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let canonical = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-    if args.output.as_deref().and_then(canonical).is_some_and(|output| Some(output) == canonical(&args.trace))
-    {
-        return Err(anyhow!("the model would replace the trace, {}", args.trace.display()))
-            .hint("give -o another name");
-    }
-    if let Some(page) = &args.html {
-        args.output.iter().chain([&args.trace]).try_for_each(|other| refuse_to_replace(page, other))?;
-    }
+    refuse_to_replace("-o", args.output.as_deref(), [&args.trace])?;
+    refuse_to_replace("--html", args.html.as_deref(), args.output.iter().chain([&args.trace]))?;
     let (name, input) = open(&args.trace)?;
-    let options = trace::Options {
-        format: args.format,
-        radix: args.radix,
-        depth: args.depth.into(),
-        paper: args.method == Method::Paper,
-    };
+    let mut options = trace::Options::default();
+    (options.format, options.radix) = (args.format, args.radix);
+    (options.depth, options.paper) = (args.depth.into(), args.method == Method::Paper);
     let model = trace::fit_trace(input, &name, &options)?;
     if let Some(path) = &args.output {
         let mut json = Vec::new();
@@ -144,12 +123,6 @@ fn open(path: &Path) -> Result<(String, impl Read)> {
     ))
 }
 
-fn longest_first(model: &Model) -> Vec<(&str, &Stream)> {
-    let mut streams: Vec<_> = model.streams().collect();
-    streams.sort_by_key(|(_, stream)| std::cmp::Reverse(stream.len()));
-    streams
-}
-
 fn summary(stream: &Stream, args: &Args) -> String {
     // Rounded down, so that 100% means all.
     let shown = |share: f64| (share * 1000.0).floor() / 10.0;
@@ -162,43 +135,4 @@ fn summary(stream: &Stream, args: &Args) -> String {
         shown(stream.coverage()),
         shown(large)
     )
-}
-
-/// A model file and one of its streams, as `expand` and `emit` take them.
-#[derive(clap::Args)]
-pub(super) struct Choice {
-    /// A file from `forerun model -o`
-    model: PathBuf,
-    /// Which stream, if the model has several: its instruction, such as 0x401136
-    #[arg(long, value_name = "ID")]
-    stream: Option<String>,
-}
-
-impl Choice {
-    pub fn load(&self) -> Result<Stream> {
-        const SUGGESTED: usize = 8;
-        let model = Model::load(&self.model)?;
-        let streams = longest_first(&model);
-        let found = match (&self.stream, &streams[..]) {
-            (Some(id), _) => {
-                spellings(id).find_map(|id| model.get(&id)).ok_or_else(|| format!("has no stream {id}"))
-            }
-            (None, [(_, only)]) => Ok(*only),
-            (None, _) => Err(format!("has {} streams", streams.len())),
-        };
-        let ids: Vec<_> = streams.iter().take(SUGGESTED).map(|stream| stream.0).collect();
-        let found = found.and_then(|stream| {
-            if stream.is_empty() { Err("has an empty stream".into()) } else { Ok(stream.clone()) }
-        });
-        found
-            .map_err(|cause| anyhow!("{} {cause}", self.model.display()))
-            .hint(format!("choose one with --stream; the longest are: {}", ids.join(", ")))
-    }
-}
-
-/// An instruction may be named as its trace spelled it.
-fn spellings(id: &str) -> impl Iterator<Item = String> {
-    let lower = id.to_ascii_lowercase();
-    let numbers = [u64::from_str_radix(lower.trim_start_matches("0x"), 16).ok(), id.parse().ok()];
-    [id.to_owned()].into_iter().chain(numbers.into_iter().flatten().map(|number| format!("{number:#x}")))
 }

@@ -2,15 +2,15 @@
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use forerun_profile::plan::Plan;
 use forerun_profile::raw;
 use forerun_report::{Origin, Report};
 
 use crate::error::Hint;
-use crate::output::write_atomically;
+use crate::output::{refuse_to_replace, write_atomically};
 
 /// Show which loads are slow, what pattern they follow and what forerun did
 ///
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let plan = Plan::load(&args.plan)?;
-    args.html.iter().try_for_each(|page| refuse_to_replace(page, &args.plan))?;
+    refuse_to_replace("--html", args.html.as_deref(), [&args.plan])?;
     let read = (!args.profile.is_empty()).then(|| raw::read(&args.profile)).transpose()?;
     let (profile, warnings) = read.unzip();
     // A profile's folder was last modified when the last training run started.
@@ -52,15 +52,6 @@ pub fn run(args: Args) -> Result<()> {
     }
     for warning in warnings.iter().flatten().chain(report.warnings()) {
         eprintln!("forerun: warning: {warning}");
-    }
-    Ok(())
-}
-
-/// Fails if writing the page would destroy another file of the same command.
-pub(super) fn refuse_to_replace(page: &Path, other: &Path) -> Result<()> {
-    let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    if identity(page) == identity(other) {
-        return Err(anyhow!("the page would replace {}", other.display())).hint("give --html another name");
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ fn refusals_lose_nothing() {
         .write("model.json", "kept")
         .write("pairs.txt", "0xa1 0x10\n0xa5 0x20\n");
     project.sh("forerun model bad.txt -o model.json").fails(1).stderr_has("bad.txt:2: `0x2g`");
-    project.sh("forerun model pairs.txt -o ./pairs.txt").fails(1).stderr_has("would replace the trace");
+    project.sh("forerun model pairs.txt -o ./pairs.txt").fails(1).stderr_has("-o would replace pairs.txt");
     project.sh("forerun expand model.json").fails(1).stderr_has("model.json: not a usable model");
     assert_eq!(project.read("model.json"), "kept");
     project.ok("forerun model pairs.txt -o model.json");

@@ -12,11 +12,11 @@ const MOST_CODED_PHASES: usize = 16;
 ///
 /// Its parameters are `base`, to which all addresses are relative, and the trip count of each loop
 /// when the outer indices are 0. A count below 1 acts as 1.
-pub fn routine(stream: &Stream) -> Routine {
+pub(super) fn routine(stream: &Stream) -> Routine {
     let mut routine = Routine::default();
     let formulas = stream.phases().iter().rev().filter(|phase| phase.kind() == Kind::Formula);
     let origin = formulas
-        .max_by_key(|phase| phase.range().end - phase.range().start)
+        .max_by_key(|phase| phase.accesses())
         .map_or(stream.at(0), |phase| origin(phase.nest()));
     let base = routine.parameter("base", origin);
     let offset = routine.variable("offset", 0);
@@ -114,10 +114,10 @@ impl Lowering<'_> {
     fn rows<'a>(&mut self, phases: impl Iterator<Item = &'a Phase>, current: Var) -> Vec<Stmt> {
         let (mut firsts, mut strides, mut counts, mut ends) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for ((block, stride), range) in phases.filter_map(|phase| Some((as_row(phase)?, phase.range()))) {
+        for ((block, stride), accesses) in phases.filter_map(|phase| Some((as_row(phase)?, phase.accesses()))) {
             firsts.extend_from_slice(block.base());
             strides.resize(firsts.len(), stride);
-            counts.resize(firsts.len(), (range.end - range.start) / block.width() as u64);
+            counts.resize(firsts.len(), accesses / block.width() as u64);
             ends.resize(firsts.len() - 1, 0);
             ends.push(1);
         }
@@ -140,7 +140,7 @@ impl Lowering<'_> {
             let done = self.routine.variable(format!("{prefix}done"), 0);
             after.extend(count_up(
                 done,
-                (phase.range().end - phase.range().start).into(),
+                phase.accesses().into(),
                 std::mem::take(&mut at_end),
             ));
         }
@@ -212,16 +212,6 @@ fn may_idle(term: &Term) -> bool {
     matches!(term, Term::Loop(inner) if inner.body.iter().any(|term| may_be_empty(term, &inner.body) || may_idle(term)))
 }
 
-fn degree(body: &[Term], level: usize) -> usize {
-    let of_term = |term: &Term| match term {
-        Term::Block(block) => {
-            block.coefficients().map(|(monomial, _)| monomial.power(level)).max().unwrap_or(0)
-        }
-        Term::Loop(inner) => degree(&inner.body, level),
-    };
-    body.iter().map(of_term).max().unwrap_or(0)
-}
-
 /// Where the first access lies in a term, if it does: see [`Phase::entry`].
 type Entry<'a> = Option<(&'a [(i64, usize)], usize)>;
 
@@ -288,7 +278,7 @@ impl Nest<'_> {
         let constant =
             if may_be_empty { constant.into() } else { self.routine.parameter(&names[4], constant).into() };
         let count = self.count(&inner.count, constant);
-        let powers = 1..=degree(&inner.body, level).max(1);
+        let powers = 1..=inner.degree(level).max(1);
         let index: Vec<Var> =
             powers.map(|power| self.routine.variable(&names[power - 1], binomial(first, power))).collect();
 

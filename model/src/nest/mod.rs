@@ -19,7 +19,8 @@ pub use count::Count;
 pub(crate) use measure::body_size;
 pub(crate) use rewrite::{append, interpolate};
 
-/// The deepest nest: a [`Monomial`] has two bits for each level.
+/// The most loops in a nest.
+// A `Monomial` has two bits for each level.
 pub const MAX_DEPTH: usize = 16;
 
 /// The highest power of one index. Cubes give packed tetrahedra.
@@ -119,7 +120,7 @@ impl Loop {
     }
 
     /// The highest power of the index at `level` in any address.
-    pub(crate) fn degree(&self, level: usize) -> usize {
+    pub fn degree(&self, level: usize) -> usize {
         let of_term = |term: &Term| match term {
             Term::Block(block) => block.degree(level),
             Term::Loop(inner) => inner.degree(level),

@@ -22,14 +22,14 @@ use std::io::Read;
 use container::Content;
 use sink::Sink;
 
-use crate::Model;
-use crate::nest::MAX_DEPTH;
+use crate::{MAX_DEPTH, Model};
 
 /// The name of the one stream of a trace that names no instructions.
 pub const UNLABELLED: &str = "trace";
 
 /// A trace format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// One address a line.
     List,
@@ -60,6 +60,7 @@ pub enum Radix {
 
 /// How to read and fit a trace. The default detects everything.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Options {
     /// The format, if not the one that the content suggests.
     pub format: Option<Format>,

@@ -160,7 +160,11 @@ fn bad_and_ambiguous_lines_are_named() {
 
 #[test]
 fn options_overrule_the_content() {
-    let with = |format, radix| Options { format, radix, ..Options::default() };
+    let with = |format, radix| {
+        let mut options = Options::default();
+        (options.format, options.radix) = (format, radix);
+        options
+    };
     assert_eq!(
         addresses(&read_with("10\n20\n", &with(None, Some(Radix::Hex))).unwrap(), UNLABELLED),
         [16, 32]
