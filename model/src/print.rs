@@ -44,12 +44,18 @@ impl fmt::Display for Stream {
 }
 
 impl Stream {
-    /// The nest that holds most addresses, with its base address written as `offset`, so that the
-    /// text is the same wherever the data lay. A nest over several arrays has `offset2` and so on.
+    /// The nest that stands for the stream: the longest, if it holds a quarter of the addresses, and
+    /// else the longest of the commonest form. A comment follows if it is one of many.
+    ///
+    /// Its base address is written as `offset`, so that the text is the same wherever the data lay.
+    /// A nest over several arrays has `offset2` and so on.
     pub fn dominant_nest(&self) -> Option<String> {
         let phase = self.dominant()?;
         let mut text = String::new();
         Printer::new(phase, Some(Vec::new())).term(&mut text, &phase.nest, 0).ok()?;
+        if self.shape()?.is_one_of_many() {
+            text += "// and more like it, of other starts and lengths\n";
+        }
         Some(text)
     }
 }

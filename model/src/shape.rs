@@ -1,11 +1,17 @@
 //! A plain summary of a stream's dominant nest, free of base addresses.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::nest::{Block, Indices, Loop, Monomial, Term};
 use crate::{Kind, Phase, Stream};
 
-/// A summary of the nest that gives most of a stream's addresses.
+/// A shorter phase may be a few rows that line up by chance. In a sparse matrix those reach an eighth of a burst.
+const TELLING_SHARE: f64 = 0.25;
+
+/// A summary of a stream's [dominant nest](Stream::dominant_nest).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Shape {
@@ -19,6 +25,14 @@ pub struct Shape {
     pub perfect: bool,
     /// The loops, outermost first. The outermost trip count is only what the trace showed.
     pub levels: Vec<Level>,
+}
+
+impl Shape {
+    /// Whether other nests with the same innermost step give more addresses than this one, as the
+    /// rows of a sparse matrix do.
+    pub fn is_one_of_many(&self) -> bool {
+        self.coverage < self.step_coverage / 2.0
+    }
 }
 
 /// One loop of a [`Shape`].
@@ -57,12 +71,26 @@ pub enum Step {
 }
 
 impl Stream {
-    /// The nest that holds most addresses; the first of several.
+    /// The longest phase or, if that is short, the longest of the commonest form. The first of several.
     pub(crate) fn dominant(&self) -> Option<&Phase> {
-        self.modelled_phases().rev().max_by_key(|phase| phase.len)
+        let longest = self.modelled_phases().rev().max_by_key(|phase| phase.len)?;
+        if self.share(longest.len) >= TELLING_SHARE {
+            return Some(longest);
+        }
+        let mut forms = HashMap::<_, (u64, &Phase)>::new();
+        for phase in self.modelled_phases() {
+            let steps: Vec<_> = outline(phase).0.into_iter().map(|level| level.step).collect();
+            let (total, longest) = forms.entry((phase.kind, phase.nest.outline(), steps)).or_insert((0, phase));
+            *total += phase.len;
+            if phase.len > longest.len {
+                *longest = phase;
+            }
+        }
+        let commonest = forms.into_values().max_by_key(|&(total, phase)| (total, Reverse(phase.start)));
+        commonest.map(|(_, phase)| phase)
     }
 
-    /// A summary of the nest that holds most addresses, or `None` if there is no loop.
+    /// A summary of the dominant nest, or `None` if there is no loop.
     pub fn shape(&self) -> Option<Shape> {
         let dominant = self.dominant()?;
         let (levels, perfect) = outline(dominant);

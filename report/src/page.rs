@@ -11,7 +11,7 @@ use crate::plot::Plots;
 use crate::site::Site;
 use crate::words::{counted, printable};
 
-/// At most this many cards start open. The browser lays the others out only on demand.
+/// At most this many of a trace's cards start open. The browser lays the others out only on demand.
 const MOST_OPEN: usize = 8;
 /// Open cards get a fine plot. A coarse one for the others keeps a thousand cards to a few megabytes.
 const FINE_DOTS: u64 = 3000;
@@ -46,7 +46,7 @@ impl Report<'_> {
     /// The report as one self-contained HTML page.
     pub fn page(&self) -> String {
         let cards = self.sites.par_iter().map(|site| {
-            let open = site.rank == 1 || (site.rank <= MOST_OPEN && site.evidence().stall_percent > 0);
+            let open = site.is_among_the_slowest();
             let latency = site.samples.and_then(|samples| Latency::new(samples.latency));
             Card { site, open, plots: plots(site, open), latency }
         });
@@ -60,10 +60,8 @@ impl Report<'_> {
 fn plots(site: &Site, open: bool) -> Option<Plots> {
     let (samples, nest) = (site.samples?, &site.evidence().nest);
     // The trip counts differ with the length of the sample, and the formula does not.
-    let formula = nest.iter().map(|line| line.trim()).rfind(|line| !line.starts_with("//"));
-    let is_source = |stream: &Stream| {
-        stream.dominant_nest().is_some_and(|its| its.lines().last().map(str::trim) == formula)
-    };
+    let planned = formula(nest.iter().map(String::as_str));
+    let is_source = |stream: &Stream| stream.dominant_nest().is_some_and(|its| formula(its.lines()) == planned);
     let tried = samples.walks().take(if open && !nest.is_empty() { BURSTS_TRIED } else { 0 });
     let source = tried.map(|walk| forerun_model::fit(&walk)).find(is_source);
     let note = if source.is_none() && !nest.is_empty() { " The nest above is of other samples." } else { "" };
@@ -77,6 +75,11 @@ fn plots(site: &Site, open: bool) -> Option<Plots> {
         (stream.coverage() * 100.0).round()
     );
     Plots::new(&stream, dots(open), caption)
+}
+
+/// The last statement of a nest.
+fn formula<'a>(lines: impl DoubleEndedIterator<Item = &'a str>) -> Option<&'a str> {
+    lines.map(str::trim).rfind(|line| !line.starts_with("//"))
 }
 
 #[derive(Template)]

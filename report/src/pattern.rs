@@ -4,13 +4,16 @@ use forerun_profile::plan::{Decision, Evidence, Generator, Prefetch, Reason, Rol
 
 use crate::words::grouped;
 
-/// A nest that gives less of the samples describes only a part of the site.
-const MOSTLY_PERCENT: u32 = 80;
+const STILL: &str = "the same address";
 
 /// A site's pattern. `decision` is its own, or that of the site whose prefetch it shares.
 pub fn describe(evidence: &Evidence, decision: &Decision) -> String {
     if !evidence.nest.is_empty() {
-        let partly = if evidence.coverage_percent < MOSTLY_PERCENT { "irregular; at times " } else { "" };
+        let partly = match evidence.coverage_percent {
+            90.. => "",
+            50.. => "mostly ",
+            _ => "irregular; at times ",
+        };
         return format!("{partly}{}", of_nest(evidence));
     }
     let generator = match decision {
@@ -37,18 +40,25 @@ fn of_nest(evidence: &Evidence) -> String {
         (Some(steps), Some(periods)) => {
             format!("a cycle of {} steps that moves {} each time round", either(periods), moves(steps))
         }
-        (Some([0]), None) => "the same address".into(),
+        (Some([0]), None) => STILL.into(),
         (Some(steps), None) => format!("{} at each access", moves(steps)),
         (None, _) => "steps that change by a formula".into(),
     };
+    let planes = match number("step of the loop 2 out") {
+        None | Some([0]) => String::new(),
+        Some(steps) => format!("; each group of rows starts {} from the last", moves(steps)),
+    };
     let rows = match (number("length of the innermost loop"), number("step of the loop 1 out")) {
         (None, None) => return within,
+        (Some(lengths), Some(steps)) if within == STILL => {
+            return format!("{STILL} {} times, then {}{planes}", either(lengths), moves(steps));
+        }
         (Some(lengths), _) => format!("{within}, in rows of {}", either(lengths)),
         (None, Some(_)) => format!("{within}, in rows of changing length"),
     };
     match number("step of the loop 1 out") {
-        Some([0]) => format!("{rows} that all start at the same place"),
-        Some(steps) => format!("{rows}; each row starts {} from the last", moves(steps)),
+        Some([0]) => format!("{rows} that start at the same place{planes}"),
+        Some(steps) => format!("{rows}; each row starts {} from the last{planes}", moves(steps)),
         None => rows,
     }
 }
@@ -91,12 +101,40 @@ pub fn how(generator: Generator) -> &'static str {
             "The loop adds a multiple of the step to the current address, and asks for that memory now."
         }
         Generator::Periodic { .. } => {
-            "The program learns how far each place in a row or cycle moves from one round to the next, and \
-             asks for the coming addresses early."
+            "The program learns how far each row or cycle lies from the last, and asks for the next ones early."
         }
         Generator::Rows => "The program learns where rows start and end, and asks for the next row early.",
         Generator::Replay => {
             "The program notes the addresses of one walk, and asks for them early when the walk comes again."
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forerun_profile::plan::Number;
+
+    use super::*;
+
+    /// The words for a nest with these steps, innermost first, in rows of 4.
+    fn words(coverage_percent: u32, steps: &[i64]) -> String {
+        let number = |name: &str, value| Number { name: name.into(), values: vec![value], role: Role::Untested };
+        let names = ["step of the innermost loop", "step of the loop 1 out", "step of the loop 2 out"];
+        let mut numbers: Vec<_> = names.iter().zip(steps).map(|(name, &step)| number(name, step)).collect();
+        numbers.extend((steps.len() > 1).then(|| number("length of the innermost loop", 4)));
+        let evidence = Evidence { nest: vec!["offset".into()], coverage_percent, numbers, ..Evidence::default() };
+        describe(&evidence, &Decision::Refused(Reason::HardwareCovers))
+    }
+
+    #[test]
+    fn every_loop_of_a_nest_is_put_into_words() {
+        assert_eq!(words(68, &[128]), "mostly 128 bytes up at each access");
+        assert_eq!(words(35, &[-1]), "irregular; at times 1 byte down at each access");
+        assert_eq!(words(100, &[0, 4]), "the same address 4 times, then 4 bytes up");
+        assert_eq!(
+            words(100, &[4, 0, 16]),
+            "4 bytes up at each access, in rows of 4 that start at the same place; \
+             each group of rows starts 16 bytes up from the last"
+        );
     }
 }

@@ -4,10 +4,13 @@ use forerun_profile::plan::{self, Decision, Evidence, Reason};
 use forerun_profile::program::Location;
 use forerun_profile::samples::{Burst, FunctionSamples, Histogram};
 
-use crate::pattern;
+use crate::{latency, pattern};
 use crate::source::{Excerpt, Line};
 use crate::names::Name;
 use crate::words::{counted, printable};
+
+/// The most sites in the overview.
+const MOST_LISTED: usize = 8;
 
 /// A hot site with all that is known of it.
 pub struct Site<'a> {
@@ -88,7 +91,7 @@ impl Site<'_> {
 
     pub fn cost(&self) -> String {
         let Evidence { accesses, latency, trips, .. } = *self.evidence();
-        let kind = if self.samples.is_some_and(|it| it.writes) { " (it also stores)" } else { "" };
+        let kind = if self.samples.is_some_and(|it| it.writes) { " (with stores)" } else { "" };
         format!(
             "{}{kind} of {} on average, in a loop of {}",
             counted(accesses, "access"),
@@ -97,15 +100,25 @@ impl Site<'_> {
         )
     }
 
+    /// Whether the overview lists it.
+    pub fn is_among_the_slowest(&self) -> bool {
+        self.rank == 1 || (self.rank <= MOST_LISTED && self.evidence().stall_percent > 0)
+    }
+
     /// How the timed loads spread, if the profile has any.
     pub fn spread(&self) -> Option<String> {
-        let latency = self.samples?.latency;
-        Some(format!(
-            "half of {} took about {} or less, and a tenth {} or more",
-            counted(latency.total(), "timed load"),
-            counted(latency.percentile(50)?, "cycle"),
-            latency.percentile(90)?
-        ))
+        latency::describe(self.samples?.latency)
+    }
+
+    /// How much of the samples the nest or, without one, an earlier walk gives.
+    pub fn coverage(&self) -> Option<String> {
+        let Evidence { ref nest, coverage_percent, repeat_percent, .. } = *self.evidence();
+        if nest.is_empty() {
+            (repeat_percent > 0)
+                .then(|| format!("{repeat_percent}% of the sampled addresses came again in the same order"))
+        } else {
+            Some(format!("{coverage_percent}% of the sampled addresses"))
+        }
     }
 
     pub fn pattern(&self) -> String {

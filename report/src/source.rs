@@ -17,6 +17,7 @@ const LARGEST_FILE: u64 = 64 << 20;
 /// The bytes shown on each side of the column, for the sake of generated code.
 const REACH: usize = 120;
 const ARROWS: [&[u8]; 2] = [b"->", b"."];
+const STORES: [&str; 13] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];
 /// A checkout writes the plan and the sources within about this time, in any order.
 const CHECKOUT: Duration = Duration::from_secs(2);
 
@@ -122,8 +123,8 @@ fn in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
-/// The access that clang points at: `p->next` at its member, `a[i]` and `*p` at their first byte.
-/// It is a guess from the text alone, and at least the byte at `column`.
+/// The access that clang points at: `p->next` at its member, `a[i]` and `*p` at their first byte, and
+/// a store at its operator. It is a guess from the text alone, and at least one byte.
 fn expression(text: &[u8], column: usize) -> Range<usize> {
     let limits = column.saturating_sub(REACH)..text.len().min(column + REACH);
     let opens = |at: usize| isize::from(b"[(".contains(&text[at])) - isize::from(b"])".contains(&text[at]));
@@ -132,12 +133,33 @@ fn expression(text: &[u8], column: usize) -> Range<usize> {
         let depths = places.scan(0, |depth, at| Some((at, *depth + opens(at))).inspect(|it| *depth = it.1));
         depths.into_iter().find(|&(_, depth)| depth == 0).map(|(at, _)| at)
     };
-    let (mut start, mut end) = (column, column + 1);
+    // Where the names, brackets and members that end at `start` begin.
+    let operand_before = |mut start: usize| {
+        while start > limits.start {
+            if let Some(arrow) = ARROWS.iter().find(|arrow| text[limits.start..start].ends_with(arrow)) {
+                start -= arrow.len();
+            } else if in_name(text[start - 1]) || opens(start - 1) < 0 {
+                let Some(first) = partner(&mut (limits.start..start).rev()) else { break };
+                start = first;
+            } else {
+                break;
+            }
+        }
+        start
+    };
+    if STORES.iter().any(|operator| text[column..].starts_with(operator.as_bytes())) {
+        let end = text[..column].trim_ascii_end().len();
+        let start = operand_before(end);
+        if start < end {
+            return start - usize::from(text[..start].ends_with(b"*"))..end;
+        }
+    }
+    let mut end = column + 1;
     if !in_name(text[column]) && (text[column] != b'*' || !text.get(end).copied().is_some_and(in_name)) {
-        return start..end;
+        return column..end;
     }
     // `p->items[i]` is pointed at by its first byte too, so what is no member goes on through members.
-    let is_member = ARROWS.iter().any(|arrow| text[..start].ends_with(arrow));
+    let is_member = ARROWS.iter().any(|arrow| text[..column].ends_with(arrow));
     while end < limits.end {
         if let Some(arrow) = ARROWS.iter().find(|arrow| !is_member && text[end..].starts_with(arrow)) {
             end += arrow.len();
@@ -148,14 +170,7 @@ fn expression(text: &[u8], column: usize) -> Range<usize> {
             break;
         }
     }
-    while let Some(arrow) = ARROWS.iter().find(|arrow| text[limits.start..start].ends_with(arrow)) {
-        start -= arrow.len();
-        while start > limits.start && (in_name(text[start - 1]) || opens(start - 1) < 0) {
-            let Some(first) = partner(&mut (limits.start..start).rev()) else { break };
-            start = first;
-        }
-    }
-    start..end
+    (if is_member { operand_before(column) } else { column })..end
 }
 
 #[cfg(test)]
@@ -176,7 +191,7 @@ mod tests {
     fn the_column_counts_bytes() {
         let text = "int a;\r\n\t/* é */ p->next = 0;\r\n".as_bytes();
         assert_eq!(word_at(text, "a.c", 2, 14).unwrap(), "p->next");
-        assert_eq!(word_at(text, "../a.c", 2, 19).unwrap(), "=");
+        assert_eq!(word_at(text, "../a.c", 2, 19).unwrap(), "p->next");
         assert!(word_at(text, "a.c", 1, 14).unwrap_err().contains("changed"));
         assert!(word_at(text, "a.c", 3, 0).unwrap_err().contains("changed"));
         assert!(word_at(text, "/dev/zero", 1, 1).unwrap_err().contains("not found"));
@@ -192,6 +207,10 @@ mod tests {
             ("if (c->lits[0] != lit)", "c-", "c->lits[0]"),
             ("if (c->lits[0] != lit)", "lits", "c->lits"),
             ("y = 2 * *next;", "*n", "*next"),
+            ("for (;;) out[r] += x;", "+=", "out[r]"),
+            ("{ *wire = (Wire){0}; }", "=", "*wire"),
+            ("count[key->low]++;", "++", "count[key->low]"),
+            ("x; ++*p;", "++", "+"),
             ("y = table[hash(", "table", "table"),
         ] {
             assert_eq!(&line[expression(line.as_bytes(), line.find(at).unwrap())], marked);

@@ -8,17 +8,33 @@ use crate::site::Site;
 const LEGEND: &str = "\
 A site is the loads and stores of one loop that touch one object. Stall time is the time spent waiting
 for memory, estimated in training. A nest is a loop that gives a site's addresses: t1, t2, ... count
-iterations, and `offset` is where the data lay.";
+iterations, the numbers are bytes, and `offset` is where the data lay. A prefetch asks early for a line,
+the 64 bytes that memory delivers at once.";
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out, "{}: {}", self.title, self.headline())?;
         self.at_run_time().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
         if !self.sites.is_empty() {
+            write_overview(out, &self.sites)?;
             writeln!(out, "\n{LEGEND}")?;
         }
         self.sites.iter().try_for_each(|site| write_site(out, site))
     }
+}
+
+/// A line for each of the slowest sites.
+fn write_overview(out: &mut Formatter, sites: &[Site]) -> fmt::Result {
+    let slowest = || sites.iter().filter(|site| site.is_among_the_slowest());
+    let widest = |text: fn(&Site) -> String| slowest().map(|it| text(it).chars().count()).max().unwrap_or(0);
+    let (places, outcomes) = (widest(|site| site.place()), widest(|site| site.outcome()));
+    writeln!(out, "\n    stall  {:places$}  {:outcomes$}  access", "place", "decision")?;
+    slowest().try_for_each(|site| {
+        let (stall, place, outcome) = (site.stall(), site.place(), site.outcome());
+        let access = site.expression().unwrap_or("");
+        let line = format!("#{:<3}{stall:>5}  {place:places$}  {outcome:outcomes$}  {access}", site.rank);
+        writeln!(out, "{}", line.trim_end())
+    })
 }
 
 fn write_site(out: &mut Formatter, site: &Site) -> fmt::Result {
@@ -41,14 +57,12 @@ fn write_site(out: &mut Formatter, site: &Site) -> fmt::Result {
     field("cost", &site.cost())?;
     site.spread().iter().try_for_each(|spread| field("", spread))?;
     field("pattern", &site.pattern())?;
-    let nest = site.nest();
-    for (number, line) in nest.iter().enumerate() {
+    for (number, line) in site.nest().iter().enumerate() {
         field(if number == 0 { "nest" } else { "" }, line)?;
     }
-    if !nest.is_empty() {
-        field("coverage", &format!("{}% of the sampled addresses", site.evidence().coverage_percent))?;
-    }
+    site.coverage().iter().try_for_each(|coverage| field("coverage", coverage))?;
     site.across_inputs().iter().try_for_each(|numbers| field("inputs", numbers))?;
     field("decision", &site.decision())?;
+    site.how().filter(|_| site.is_among_the_slowest()).iter().try_for_each(|how| field("", how))?;
     site.advice().iter().try_for_each(|advice| field("try", advice))
 }

@@ -137,6 +137,7 @@ fn sites_come_by_stall_time_and_name_their_partner_or_their_remedy() {
     project.write("plan.json", plan_of("red\x1b[31m", sites));
     (project.sh("forerun report plan.json").succeeds())
         .stdout_has("prefetches 2 of 3 hot sites, with about 65%")
+        .stdout_has("#1    60%  a.c:2:1  prefetched with #3\n#2    35%  a.c:3:1  left: could fault\n")
         .stdout_has("#1  60% of stall time  a.c:2:1  in red\u{fffd}[31m")
         .stdout_has("together with #3 at a.c:1:1")
         .stdout_has("#2  35% of stall time  a.c:3:1")

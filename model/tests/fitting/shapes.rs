@@ -278,3 +278,19 @@ fn rows_at_random_places_share_a_step() {
     assert!(shape.coverage < 0.05 && shape.step_coverage == 1.0, "{shape:?}");
     assert_eq!(checked_fit(&random.addresses(5000)).shape(), None);
 }
+
+#[test]
+fn ragged_rows_are_shown_by_a_row_and_not_by_those_that_line_up() {
+    let (mut random, mut start, mut trace) = (Random(3), 0x1000_0000, Vec::new());
+    for row in 0..400 {
+        let length = if (200..205).contains(&row) { 40 } else { 3 + random.below(30) as u64 };
+        trace.extend((0..length).map(|column| start + 128 * column));
+        start += 128 * (length + 1);
+    }
+    let stream = forerun_model::fit(&trace);
+    assert!(stream.phases().iter().any(|phase| phase.accesses() >= 200), "{stream}");
+    assert_eq!(
+        stream.dominant_nest().unwrap(),
+        "for t1 = 0 to 31\n  128*t1 + offset\n// and more like it, of other starts and lengths\n"
+    );
+}

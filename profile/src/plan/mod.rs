@@ -79,9 +79,16 @@ pub struct Evidence {
     pub nest: Vec<String>,
     /// The share of its sampled addresses that the nest gives, in percent.
     pub coverage_percent: u32,
+    /// Without a nest: the share of its sampled addresses that came again in the same order, in percent.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub repeat_percent: u32,
     /// The numbers of its nest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub numbers: Vec<Number>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// One number of a nest, such as a stride or a row length, compared between training runs.

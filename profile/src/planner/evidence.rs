@@ -8,8 +8,9 @@ use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 
 use super::heat::Heat;
 use super::lines::Leaders;
+use super::walks;
 use crate::plan::{Evidence, Number, Role};
-use crate::samples::{Access, Burst, Entry};
+use crate::samples::{Burst, Entry};
 
 /// A nest that gives less of the samples is not worth showing.
 const WORTH_SHOWING: f64 = 0.3;
@@ -21,7 +22,10 @@ const BURSTS: usize = 3;
 const LONGEST_BURST: usize = 4096;
 const LONGEST_OUTLINE: u64 = 1 << 18;
 
-const MORE: &str = "\n// and more like it, of other starts and lengths";
+/// The paper's three intervals, for a loop that unrolling has spread over several sites.
+const FEWEST_COPIES: usize = 3;
+/// With fewer marked addresses, a share of them says nothing.
+const FEWEST_MARKS: u64 = 8;
 
 /// One run's model of a site.
 struct Modelled {
@@ -33,8 +37,8 @@ struct Modelled {
 pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
     let sampled = &heat.sites[site];
     let runs: BTreeSet<_> = sampled.walks.iter().map(|walk| walk.run).collect();
-    let siblings = siblings(heat, site, leaders);
-    let models: Vec<_> = runs.into_iter().filter_map(|run| model(heat, site, &siblings, run)).collect();
+    let copies = copies(heat, site, leaders);
+    let models: Vec<_> = runs.into_iter().filter_map(|run| model(heat, site, &copies, run)).collect();
     let shown = models.iter().max_by(|left, right| {
         left.coverage.total_cmp(&right.coverage).then_with(|| right.nest.cmp(&left.nest))
     });
@@ -45,6 +49,7 @@ pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
         trips: two_digits(heat.loop_of(site).trips),
         nest: shown.map_or_else(Vec::new, |shown| shown.nest.lines().map(String::from).collect()),
         coverage_percent: shown.map_or(0, |shown| (100.0 * shown.coverage).round() as u32),
+        repeat_percent: if shown.is_none() { repeat_percent(heat, site) } else { 0 },
         numbers: numbers(&models),
     }
 }
@@ -55,52 +60,58 @@ fn two_digits(value: f64) -> u64 {
     ((value / unit).round() * unit) as u64
 }
 
-/// The sites that are read as one stream with this one: those that share a prefetch with it and touch as
-/// much. Unrolling has made them of one loop, such as the three rows of a block.
-fn siblings(heat: &Heat, site: usize, leaders: &Leaders) -> Vec<u32> {
-    let Some(&(leader, _)) = leaders.get(&site) else { return vec![site as u32] };
-    let alike = |other: usize| heat.site(other).extent == heat.site(site).extent;
-    let members = leaders.iter().filter(|&(&member, led)| led.0 == leader && alike(member));
-    let members: Vec<_> = members.map(|(&member, _)| member as u32).collect();
-    if members.len() >= 3 { members } else { vec![site as u32] }
+/// How much of a site's walk came again in order, within a burst or far apart; zero if too little did.
+fn repeat_percent(heat: &Heat, site: usize) -> u32 {
+    let marked = &heat.samples.sites[site].repeats;
+    let far_apart = if marked.marks >= FEWEST_MARKS { marked.in_order as f64 / marked.marks as f64 } else { 0.0 };
+    let share = far_apart.max(walks::repeating(&heat.sites[site].walks)).min(1.0);
+    if share >= WORTH_SHOWING { (100.0 * share).round() as u32 } else { 0 }
+}
+
+/// The sites that are read as one stream with this one, because unrolling has made them of one access in
+/// the source, such as the three rows of a block. They share a prefetch, and the code describes them alike.
+fn copies(heat: &Heat, site: usize, leaders: &Leaders) -> Vec<u32> {
+    let likeness = |site: usize| {
+        let described = heat.site(site);
+        let depth = described.look_aheads.first().map(|look_ahead| look_ahead.depth);
+        (leaders.get(&site).map_or(site, |led| led.0), &described.location, described.extent, depth)
+    };
+    let alike = (0..heat.sites.len()).filter(|&other| likeness(other) == likeness(site));
+    let copies: Vec<_> = alike.map(|other| other as u32).collect();
+    if copies.len() >= FEWEST_COPIES { copies } else { vec![site as u32] }
+}
+
+impl Modelled {
+    /// The dominant nest. It stands for the rows of irregular start or length that have its innermost step.
+    fn of(stream: &Stream) -> Option<Self> {
+        let (shape, nest) = (stream.shape()?, stream.dominant_nest()?);
+        Some(Self { nest, coverage: shape.step_coverage.max(shape.coverage), shape })
+    }
+
+    fn is_worth_showing(&self) -> bool {
+        let Self { nest, shape, coverage } = self;
+        // One of many stands for the others only by its step: not if that is zero, or counts table entries.
+        let moves = shape.levels.last().is_some_and(|level| level.step != Step::Constant(0));
+        let is_walk = !shape.learned || shape.levels.len() > 1;
+        *coverage >= WORTH_SHOWING
+            && nest.len() <= if *coverage >= 0.8 { LONGEST_NEST } else { LONGEST_NEST / 4 }
+            && (!shape.is_one_of_many() || (shape.perfect && moves && is_walk))
+    }
 }
 
 /// The best model of one run: of its whole stream, else of a burst or of an outline of its rows.
-fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelled> {
-    let worth_showing = |it: &Modelled| {
-        it.coverage >= WORTH_SHOWING
-            && it.nest.len() <= if it.coverage >= 0.8 { LONGEST_NEST } else { LONGEST_NEST / 4 }
-    };
+fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled> {
     let whole = heat.samples.sites[site].whole.iter().filter(|whole| whole.run == run).find_map(|whole| {
         Some(Modelled { nest: whole.nest.clone()?, shape: whole.shape.clone()?, coverage: whole.coverage })
     });
-    if let Some(whole) = whole.filter(worth_showing) {
+    if let Some(whole) = whole.filter(Modelled::is_worth_showing) {
         return Some(whole);
     }
     let a_loop = &heat.samples.loops[heat.site(site).in_loop as usize];
-    let fit = |accesses: &[Access]| {
-        let accesses = accesses.iter().filter(|access| siblings.contains(&access.site));
-        summarise(&forerun_model::fit(
-            &accesses.map(|access| access.address).take(LONGEST_BURST).collect::<Vec<_>>(),
-        ))
-    };
-    // Among rows of random lengths, a few always line up by chance. The longest one alone says more.
     let fit = |burst: &Burst| {
-        let all = fit(&burst.accesses)?;
-        let entries = burst
-            .entries
-            .windows(2)
-            .filter_map(|pair| burst.accesses.get(pair[0] as usize..pair[1] as usize));
-        let row =
-            entries.max_by_key(|entry| entry.len()).filter(|_| is_one_of_many(&all.shape)).and_then(fit);
-        Some(match row {
-            Some(row) if !is_one_of_many(&row.shape) => Modelled {
-                nest: format!("{}{MORE}", row.nest.trim_end()),
-                coverage: all.coverage,
-                shape: row.shape,
-            },
-            _ => all,
-        })
+        let accesses = burst.accesses.iter().filter(|access| copies.contains(&access.site));
+        let addresses: Vec<_> = accesses.map(|access| access.address).take(LONGEST_BURST).collect();
+        Modelled::of(&forerun_model::fit(&addresses))
     };
     let bursts: Vec<_> =
         a_loop.bursts.iter().filter(|burst| burst.run == run).take(BURSTS).map(fit).collect();
@@ -113,36 +124,28 @@ fn model(heat: &Heat, site: usize, siblings: &[u32], run: u64) -> Option<Modelle
         constant && burst.coverage >= 0.9 && !has_short_rows(&burst.shape)
     });
     // Half an outline is less likely to span a restart of the nest.
-    let outlines = a_loop.outlines.iter().filter(|outline| outline.run == run && straight).take(2);
+    let outlines = a_loop.outlines.iter().filter(|it| it.run == run && straight && copies.len() == 1).take(2);
     let parts = outlines.flat_map(|outline| {
         let (first, second) = outline.entries.split_at(outline.entries.len() / 2);
         [first, second, &outline.entries]
     });
-    let outlined = parts.filter_map(|entries| summarise(&rows(entries, site as u32)?));
+    let outlined = parts.filter_map(|entries| Modelled::of(&rows(entries, site as u32)?));
     let merit = |it: &Modelled| {
         // Any two phases make a loop of two trips, so the paper asks for three.
         let real = it.shape.levels.iter().all(|level| !matches!(level.trips, Trips::Constant(..3)));
         (real, it.shape.coverage >= 0.9, it.shape.levels.len(), (it.shape.coverage * 100.0) as u32)
     };
-    let best = bursts.into_iter().flatten().chain(outlined).filter(worth_showing).max_by_key(merit)?;
-    Some(Modelled { coverage, ..best }).filter(worth_showing)
-}
-
-fn is_one_of_many(shape: &Shape) -> bool {
-    shape.coverage < shape.step_coverage / 2.0
+    let candidates = bursts.into_iter().flatten().chain(outlined);
+    let best = candidates.filter(Modelled::is_worth_showing).max_by_key(merit)?;
+    let mut best = Some(Modelled { coverage, ..best }).filter(Modelled::is_worth_showing)?;
+    if copies.len() > 1 {
+        best.nest += &format!("// {} unrolled copies of this access, read as one\n", copies.len());
+    }
+    Some(best)
 }
 
 fn has_short_rows(shape: &Shape) -> bool {
     shape.levels.len() > 1 && matches!(shape.levels[shape.levels.len() - 1].trips, Trips::Constant(..64))
-}
-
-/// The dominant nest. It stands for the rows of irregular start or length that have its innermost step.
-fn summarise(stream: &Stream) -> Option<Modelled> {
-    let (shape, mut nest) = (stream.shape()?, stream.dominant_nest()?);
-    if is_one_of_many(&shape) {
-        nest = format!("{}{MORE}", nest.trim_end());
-    }
-    Some(Modelled { nest, coverage: shape.step_coverage.max(shape.coverage), shape })
 }
 
 /// The stream that some entries of an outline imply for a site.
@@ -169,7 +172,7 @@ fn numbers(models: &[Modelled]) -> Vec<Number> {
                     note("period", gaps.len() as i64);
                     note("step", gaps.iter().fold(0, |sum, gap| gap.wrapping_add(sum)));
                 }
-                Step::Varying => {}
+                _ => {}
             }
             // The outermost count is only as far as the sample went.
             if let (Trips::Constant(trips) | Trips::Tiled(trips), true) =

@@ -162,6 +162,31 @@ fn without_the_governor_only_a_parameter_is_bound_at_run_time() {
 }
 
 #[test]
+fn unrolled_copies_are_shown_as_one_nest() {
+    let rows: Vec<_> = (0..3).map(|row| move |_, t| BASE + 128 * t + 32 * row).collect();
+    let copies: Vec<_> = rows.iter().map(|at| (chased(), at as Addresses)).collect();
+    for site in sites_of(&profile(1, &copies), GOVERNED) {
+        let expected = ["    128*t1 + 32*t2 + offset", "// 3 unrolled copies of this access, read as one"];
+        assert_eq!(site.evidence.nest[2..], expected);
+    }
+}
+
+#[test]
+fn a_nest_that_says_nothing_is_not_shown() {
+    let evidence = |at: Addresses| sites_of(&profile(1, &[(chased(), at)]), GOVERNED).remove(0).evidence;
+    let lingering = evidence(&|_, t| scattered((t + t.isqrt()) / 9));
+    assert_eq!((lingering.nest, lingering.repeat_percent), (vec![], 0));
+}
+
+#[test]
+fn a_walk_longer_than_a_burst_shows_how_much_of_it_repeats() {
+    let mut long = profile(1, &[(chased(), &|_, t| scattered(t))]);
+    let repeats = &mut long.functions.values_mut().next().unwrap().sites[0].repeats;
+    (repeats.marks, repeats.in_order) = (200, 180);
+    assert_eq!(sites_of(&long, GOVERNED)[0].evidence.repeat_percent, 90);
+}
+
+#[test]
 fn a_plan_does_not_depend_on_where_memory_lies() {
     let at = |base: u64| {
         plan(&profile(1, &[(chased(), &|_, t| base + t / 4 * 9000 + t % 4 * 512)]), GOVERNED).to_json()
