@@ -154,8 +154,12 @@ impl Fitter {
                 Open::Literals(_) => self.push_literals(chunk),
             };
             if taken == 0 {
+                let left_a_nest = matches!(self.open, Open::Nest(_));
                 self.close();
-                if self.credit == 0 {
+                if left_a_nest {
+                    // The address that broke the nest goes on the tape first, or a fold would resume that nest.
+                    self.credit = self.credit.max(1);
+                } else if self.credit == 0 {
                     self.compact();
                 }
             }

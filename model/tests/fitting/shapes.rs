@@ -294,3 +294,16 @@ fn ragged_rows_are_shown_by_a_row_and_not_by_those_that_line_up() {
         "for t1 = 0 to 31\n  128*t1 + offset\n// and more like it, of other starts and lengths\n"
     );
 }
+
+#[test]
+fn a_long_walk_may_lose_an_element_anywhere() {
+    for lost in [0, 700, 1500, 2900] {
+        let mut walk = Random(4).addresses(3000);
+        let mut trace = walk.repeat(8);
+        walk.remove(lost);
+        trace.extend(walk.repeat(8));
+        let stream = forerun_model::fit(&trace);
+        check(&stream, &trace);
+        assert!(stream.coverage() > 0.8, "{lost}: {stream}");
+    }
+}
