@@ -80,7 +80,8 @@ impl Stream {
         let mut forms = HashMap::<_, (u64, &Phase)>::new();
         for phase in self.modelled_phases() {
             let steps: Vec<_> = outline(phase).0.into_iter().map(|level| level.step).collect();
-            let (total, longest) = forms.entry((phase.kind, phase.nest.outline(), steps)).or_insert((0, phase));
+            let (total, longest) =
+                forms.entry((phase.kind, phase.nest.outline(), steps)).or_insert((0, phase));
             *total += phase.len;
             if phase.len > longest.len {
                 *longest = phase;

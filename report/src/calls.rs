@@ -8,8 +8,8 @@ use std::path::Path;
 use askama::Template;
 use forerun_profile::call_graph::{self, CallGraph};
 
-use crate::site::Site;
 use crate::names::Name;
+use crate::site::Site;
 use crate::words::{counted, grouped, printable};
 
 /// A drawing with more functions is a tangle. The callers of the last one chosen may add to it.

@@ -61,7 +61,8 @@ fn plots(site: &Site, open: bool) -> Option<Plots> {
     let (samples, nest) = (site.samples?, &site.evidence().nest);
     // The trip counts differ with the length of the sample, and the formula does not.
     let planned = formula(nest.iter().map(String::as_str));
-    let is_source = |stream: &Stream| stream.dominant_nest().is_some_and(|its| formula(its.lines()) == planned);
+    let is_source =
+        |stream: &Stream| stream.dominant_nest().is_some_and(|its| formula(its.lines()) == planned);
     let tried = samples.walks().take(if open && !nest.is_empty() { BURSTS_TRIED } else { 0 });
     let source = tried.map(|walk| forerun_model::fit(&walk)).find(is_source);
     let note = if source.is_none() && !nest.is_empty() { " The nest above is of other samples." } else { "" };

@@ -118,11 +118,13 @@ mod tests {
 
     /// The words for a nest with these steps, innermost first, in rows of 4.
     fn words(coverage_percent: u32, steps: &[i64]) -> String {
-        let number = |name: &str, value| Number { name: name.into(), values: vec![value], role: Role::Untested };
+        let number =
+            |name: &str, value| Number { name: name.into(), values: vec![value], role: Role::Untested };
         let names = ["step of the innermost loop", "step of the loop 1 out", "step of the loop 2 out"];
         let mut numbers: Vec<_> = names.iter().zip(steps).map(|(name, &step)| number(name, step)).collect();
         numbers.extend((steps.len() > 1).then(|| number("length of the innermost loop", 4)));
-        let evidence = Evidence { nest: vec!["offset".into()], coverage_percent, numbers, ..Evidence::default() };
+        let evidence =
+            Evidence { nest: vec!["offset".into()], coverage_percent, numbers, ..Evidence::default() };
         describe(&evidence, &Decision::Refused(Reason::HardwareCovers))
     }
 

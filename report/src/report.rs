@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use forerun_profile::plan::{self, Decision, Plan};
 use forerun_profile::samples::Profile;
 
+use crate::names::Name;
 use crate::site::{Samples, Site};
 use crate::source::Sources;
-use crate::names::Name;
 use crate::words::{counted, printable};
 
 /// How many files or functions a warning names.

@@ -4,10 +4,10 @@ use forerun_profile::plan::{self, Decision, Evidence, Reason};
 use forerun_profile::program::Location;
 use forerun_profile::samples::{Burst, FunctionSamples, Histogram};
 
-use crate::{latency, pattern};
-use crate::source::{Excerpt, Line};
 use crate::names::Name;
+use crate::source::{Excerpt, Line};
 use crate::words::{counted, printable};
+use crate::{latency, pattern};
 
 /// The most sites in the overview.
 const MOST_LISTED: usize = 8;

@@ -71,9 +71,7 @@ impl Cli {
 }
 
 /// Parses the name of a value whose type knows nothing of clap.
-fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&str, T)],
-) -> impl TypedValueParser<Value = T> {
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
     let find = |name: String| {
         choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("unknown value")
     };

@@ -15,9 +15,8 @@ const MOST_CODED_PHASES: usize = 16;
 pub(super) fn routine(stream: &Stream) -> Routine {
     let mut routine = Routine::default();
     let formulas = stream.phases().iter().rev().filter(|phase| phase.kind() == Kind::Formula);
-    let origin = formulas
-        .max_by_key(|phase| phase.accesses())
-        .map_or(stream.at(0), |phase| origin(phase.nest()));
+    let origin =
+        formulas.max_by_key(|phase| phase.accesses()).map_or(stream.at(0), |phase| origin(phase.nest()));
     let base = routine.parameter("base", origin);
     let offset = routine.variable("offset", 0);
     let mut lowering = Lowering { routine, origin, offset, table: None, stream };
@@ -114,7 +113,8 @@ impl Lowering<'_> {
     fn rows<'a>(&mut self, phases: impl Iterator<Item = &'a Phase>, current: Var) -> Vec<Stmt> {
         let (mut firsts, mut strides, mut counts, mut ends) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for ((block, stride), accesses) in phases.filter_map(|phase| Some((as_row(phase)?, phase.accesses()))) {
+        for ((block, stride), accesses) in phases.filter_map(|phase| Some((as_row(phase)?, phase.accesses())))
+        {
             firsts.extend_from_slice(block.base());
             strides.resize(firsts.len(), stride);
             counts.resize(firsts.len(), accesses / block.width() as u64);
@@ -138,11 +138,7 @@ impl Lowering<'_> {
         let (mut at_end, mut after) = (Vec::from_iter(current.map(increment)), Vec::new());
         if current.is_some() && phase.unused() > 0 {
             let done = self.routine.variable(format!("{prefix}done"), 0);
-            after.extend(count_up(
-                done,
-                phase.accesses().into(),
-                std::mem::take(&mut at_end),
-            ));
+            after.extend(count_up(done, phase.accesses().into(), std::mem::take(&mut at_end)));
         }
         let mut nest = Nest {
             found: may_idle(phase.nest()).then(|| self.routine.variable(format!("{prefix}found"), 0)),

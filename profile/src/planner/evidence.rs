@@ -63,7 +63,8 @@ fn two_digits(value: f64) -> u64 {
 /// How much of a site's walk came again in order, within a burst or far apart; zero if too little did.
 fn repeat_percent(heat: &Heat, site: usize) -> u32 {
     let marked = &heat.samples.sites[site].repeats;
-    let far_apart = if marked.marks >= FEWEST_MARKS { marked.in_order as f64 / marked.marks as f64 } else { 0.0 };
+    let far_apart =
+        if marked.marks >= FEWEST_MARKS { marked.in_order as f64 / marked.marks as f64 } else { 0.0 };
     let share = far_apart.max(walks::repeating(&heat.sites[site].walks)).min(1.0);
     if share >= WORTH_SHOWING { (100.0 * share).round() as u32 } else { 0 }
 }
