@@ -163,7 +163,7 @@ fn without_the_governor_only_a_parameter_is_bound_at_run_time() {
 
 #[test]
 fn unrolled_copies_are_shown_as_one_nest() {
-    let rows: Vec<_> = (0..3).map(|row| move |_, t| BASE + 128 * t + 32 * row).collect();
+    let rows: Vec<_> = (0..3).map(|row: u64| move |_: u64, t: u64| BASE + 128 * t + 32 * row).collect();
     let copies: Vec<_> = rows.iter().map(|at| (chased(), at as Addresses)).collect();
     for site in sites_of(&profile(1, &copies), GOVERNED) {
         let expected = ["    128*t1 + 32*t2 + offset", "// 3 unrolled copies of this access, read as one"];
