@@ -1,6 +1,6 @@
 //! One hot site, in the words that the text and the page share.
 
-use forerun_profile::plan::{self, Decision, Evidence, Reason};
+use forerun_profile::plan::{self, Decision, Evidence, Generator, Reason};
 use forerun_profile::program::Location;
 use forerun_profile::samples::{Burst, FunctionSamples, Histogram};
 
@@ -110,11 +110,18 @@ impl Site<'_> {
         latency::describe(self.samples?.latency)
     }
 
-    /// How much of the samples the nest or, without one, an earlier walk gives.
+    /// The decision that covers it: its own, or that of the site whose prefetch it shares.
+    fn covering_decision(&self) -> &Decision {
+        &self.leader.map_or(self.planned, |(_, leader)| leader).decision
+    }
+
+    /// How much of the samples the nest gives or, where a walk is replayed without one, the earlier walk.
     pub fn coverage(&self) -> Option<String> {
         let Evidence { ref nest, coverage_percent, repeat_percent, .. } = *self.evidence();
         if nest.is_empty() {
-            (repeat_percent > 0)
+            let replays =
+                matches!(self.covering_decision(), Decision::Prefetch(it) if it.generator == Generator::Replay);
+            (replays && repeat_percent > 0)
                 .then(|| format!("{repeat_percent}% of the sampled addresses came again in the same order"))
         } else {
             Some(format!("{coverage_percent}% of the sampled addresses"))
@@ -122,7 +129,7 @@ impl Site<'_> {
     }
 
     pub fn pattern(&self) -> String {
-        pattern::describe(self.evidence(), &self.leader.map_or(self.planned, |(_, leader)| leader).decision)
+        pattern::describe(self.evidence(), self.covering_decision())
     }
 
     pub fn nest(&self) -> Vec<String> {

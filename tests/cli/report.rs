@@ -128,17 +128,19 @@ fn changed_sources_and_foreign_profiles_are_noticed() {
 fn sites_come_by_stall_time_and_name_their_partner_or_their_remedy() {
     let generator = Generator::Replay;
     let prefetch = Prefetch { generator, distance: 24, lines: vec![0], write: false, governed_loop: 0 };
-    let sites = vec![
+    let mut sites = vec![
         site(1, 5, Decision::Prefetch(prefetch)),
         site(2, 60, Decision::SharedWith(1)),
         site(3, 35, Decision::Refused(Reason::CouldFault)),
     ];
+    sites[1].evidence.repeat_percent = 97;
     let project = Project::new();
     project.write("plan.json", plan_of("red\x1b[31m", sites));
     (project.sh("forerun report plan.json").succeeds())
         .stdout_has("prefetches 2 of 3 hot sites, with about 65%")
         .stdout_has("#1    60%  a.c:2:1  prefetched with #3\n#2    35%  a.c:3:1  left: could fault\n")
         .stdout_has("#1  60% of stall time  a.c:2:1  in red\u{fffd}[31m")
+        .stdout_has("coverage 97% of the sampled addresses came again")
         .stdout_has("together with #3 at a.c:1:1")
         .stdout_has("#2  35% of stall time  a.c:3:1")
         .stdout_has(Reason::CouldFault.advice().unwrap())
