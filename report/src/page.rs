@@ -65,7 +65,11 @@ fn plots(site: &Site, open: bool) -> Option<Plots> {
         |stream: &Stream| stream.dominant_nest().is_some_and(|its| formula(its.lines()) == planned);
     let tried = samples.walks().take(if open && !nest.is_empty() { BURSTS_TRIED } else { 0 });
     let source = tried.map(|walk| forerun_model::fit(&walk)).find(is_source);
-    let note = if source.is_none() && !nest.is_empty() { " The nest above is of other samples." } else { "" };
+    let note = match (&source, nest.is_empty()) {
+        (None, false) => " The nest above is of other samples.",
+        (_, true) if site.coverage().is_some() => " A sample may be too short to show the walk coming again.",
+        _ => "",
+    };
     let mut longest = samples.walks().max_by_key(Vec::len)?;
     longest.truncate(if open { usize::MAX } else { COARSE_ACCESSES });
     let stream = source.unwrap_or_else(|| forerun_model::fit(&longest));

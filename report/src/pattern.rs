@@ -101,7 +101,7 @@ pub fn how(generator: Generator) -> &'static str {
             "The loop adds a multiple of the step to the current address, and asks for that memory now."
         }
         Generator::Periodic { .. } => {
-            "The program learns how far each row or cycle lies from the last, and asks for the next ones early."
+            "The program learns how far apart the rows or cycles lie, and asks for the next early."
         }
         Generator::Rows => "The program learns where rows start and end, and asks for the next row early.",
         Generator::Replay => {

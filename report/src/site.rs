@@ -119,8 +119,7 @@ impl Site<'_> {
     pub fn coverage(&self) -> Option<String> {
         let Evidence { ref nest, coverage_percent, repeat_percent, .. } = *self.evidence();
         if nest.is_empty() {
-            let replays =
-                matches!(self.covering_decision(), Decision::Prefetch(it) if it.generator == Generator::Replay);
+            let replays = matches!(self.covering_decision(), Decision::Prefetch(it) if it.generator == Generator::Replay);
             (replays && repeat_percent > 0)
                 .then(|| format!("{repeat_percent}% of the sampled addresses came again in the same order"))
         } else {

@@ -76,3 +76,15 @@ fn the_pricing_loop_of_mcf_is_a_triangle_with_strides_192_and_120() {
         project.ok(&format!("forerun expand profile/*.model --stream {id} | cmp - traces/{id}-*"));
     }
 }
+
+#[test]
+fn the_search_of_ks_learns_each_walk_and_then_predicts_it() {
+    let project = Project::new();
+    project.copy("demo-benchmarks/ks").copy("demo-benchmarks/include");
+    project.ok("forerun-cc -O3 -I. -fforerun-generate=profile *.c -lm -o ks
+        forerun record -o profile --function improve -- ./ks 2500 20 1 2");
+    let model = model(&project);
+    let (_, search) = model.streams().max_by_key(|(_, stream)| stream.len()).unwrap();
+    let nest = search.dominant_nest().unwrap();
+    assert!(nest.contains("learning phase") && nest.contains("prediction phase"), "{nest}");
+}

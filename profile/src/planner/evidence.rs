@@ -134,7 +134,9 @@ fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled>
     let merit = |it: &Modelled| {
         // Any two phases make a loop of two trips, so the paper asks for three.
         let real = it.shape.levels.iter().all(|level| !matches!(level.trips, Trips::Constant(..3)));
-        (real, it.shape.coverage >= 0.9, it.shape.levels.len(), (it.shape.coverage * 100.0) as u32)
+        // A deeper nest says more, unless it is one of many: then its outer loops are chance.
+        let depth = it.shape.levels.len() as i32 * if it.shape.is_one_of_many() { -1 } else { 1 };
+        (real, it.shape.coverage >= 0.9, depth, (it.shape.coverage * 100.0) as u32)
     };
     let candidates = bursts.into_iter().flatten().chain(outlined);
     let best = candidates.filter(Modelled::is_worth_showing).max_by_key(merit)?;
