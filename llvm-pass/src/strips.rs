@@ -12,7 +12,7 @@
 
 use std::collections::HashMap;
 
-use crate::ir::{Block, Builder, Likely, Predicate, Value, Variable, clone_blocks};
+use crate::ir::{Block, Builder, Likely, Opcode, Predicate, Step, Value, Variable, clone_blocks};
 use crate::loops::{LoopId, Loops};
 
 /// What must be known of a loop before the function's blocks change.
@@ -24,6 +24,8 @@ pub struct Outline {
     blocks: Vec<Block>,
     exits: Vec<Block>,
     backedges: Option<Value>,
+    /// A phi that moves by a constant, and that constant.
+    counter: Option<(Value, i64)>,
 }
 
 /// The choice at the start of a strip.
@@ -40,6 +42,9 @@ pub struct Choice {
 pub struct Account {
     /// The iterations that they may still run.
     pub allowance: Value,
+    /// Whether to ask for more when those run out, and the argument to ask with.
+    pub renew: Value,
+    pub slot: Value,
     /// How many entries did not run whole, and where the last of them started.
     pub declined: Value,
     pub start: Value,
@@ -51,6 +56,8 @@ pub struct Account {
 pub struct Strips {
     /// The instruction before which each strip starts.
     pub start: Value,
+    /// The first block of all the strips, and that of the special version.
+    pub entries: (Block, Block),
     /// The instructions before which a strip has ended, unless an exception ended it.
     pub ends: Vec<Value>,
     /// In a counted loop, the back edges left when the strip starts.
@@ -64,7 +71,17 @@ impl Outline {
         let a_loop = &loops.all[id];
         let (header, (preheader, latch)) = (a_loop.header, a_loop.form?);
         let backedges = a_loop.is_counted.then(|| loops.analyses.expand(header, None)).flatten();
+        let wide = |phi: &Value| {
+            phi.ty().is_pointer() || phi.ty().bits().is_some_and(|bits| (32..=64).contains(&bits))
+        };
+        let counter = header.phis().into_iter().filter(wide).find_map(|phi| {
+            match loops.analyses.step(phi, header)? {
+                Step::Constant(step) if step != 0 => Some((phi, step)),
+                _ => None,
+            }
+        });
         Some(Self {
+            counter,
             header,
             way_in: preheader.terminator(),
             latch,
@@ -96,10 +113,16 @@ impl Outline {
     /// `find` writes code that gives the account, or else jumps to the block that it is given. The copy
     /// runs if the allowance covers the entry or, where its length is unknown, is positive. A walk that starts
     /// where the last one did is taken to be as long, and pays the toll; any other loop counts its iterations.
-    pub fn add_whole_copy(&self, builder: &Builder, find: impl FnOnce(Block) -> Account) {
-        let gate = self.way_in.block().expect("an instruction");
+    pub fn add_whole_copy(
+        &self,
+        builder: &Builder,
+        likely: Likely,
+        find: impl FnOnce(Block) -> Account,
+        renew: impl FnOnce(Value),
+    ) {
+        let gate = self.way_in.split_before();
         let preheader = self.way_in.split_before();
-        let (blocks, _) = self.copy();
+        let (blocks, twins) = self.copy();
         let (header, one) = (blocks[&self.header], builder.number(1));
         gate.terminator().erase();
         builder.at_end(gate);
@@ -110,8 +133,9 @@ impl Outline {
         let covered =
             builder.compare(Predicate::LLVMIntSGT, allowance, backedges.unwrap_or(builder.number(0)));
         let firsts = header.phis().into_iter().filter_map(|phi| phi.incoming_from(preheader));
-        let pointers =
-            firsts.filter(|first| backedges.is_none() && first.ty().is_pointer() && !first.is_constant());
+        let pointers = firsts.filter(|first| {
+            backedges.is_none() && self.counter.is_none() && first.ty().is_pointer() && !first.is_constant()
+        });
         let origin = pointers
             .map(|first| builder.freeze(builder.to_word(first)))
             .reduce(|sum, next| builder.add(sum, next));
@@ -122,12 +146,23 @@ impl Outline {
             )
         });
         let (start, other) = (builder.new_block(), builder.new_block());
-        builder.branch(covered, Likely::Unknown, start, other);
+        builder.branch(covered, likely, start, other);
         builder.at_end(other);
-        builder.store_word(account.declined, 0, builder.add(builder.load_word(account.declined, 0), one));
         if let Some(origin) = origin {
             builder.store_word(account.start, 0, origin);
         }
+        let (declined, ask) = (builder.new_block(), builder.new_block());
+        builder.branch(
+            builder.is_zero(builder.load_word(account.renew, 0)),
+            Likely::NearlyAlways,
+            declined,
+            ask,
+        );
+        builder.at_end(ask);
+        renew(account.slot);
+        builder.jump(gate);
+        builder.at_end(declined);
+        builder.store_word(account.declined, 0, builder.add(builder.load_word(account.declined, 0), one));
         builder.jump(preheader);
 
         builder.at_end(start);
@@ -145,13 +180,24 @@ impl Outline {
             return;
         }
         builder.jump(header);
+        let copies: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
+        if let Some((phi, step)) = self.counter {
+            let (phi, latch) = (twins[&phi], blocks[&self.latch]);
+            let [first, next] = [start, latch].map(|from| phi.incoming_from(from).expect("it leads here"));
+            store_on_exit(builder, &copies, &self.exits, counter, |from| {
+                // Any other value than the loop's latest would take a register of its own.
+                let (reached, begun) = if from == [latch] { (next, 0) } else { (phi, 1) };
+                let charge = builder.add(steps_between(builder, first, reached, step), builder.number(begun));
+                builder.sub(builder.load_word(counter, 0), charge)
+            });
+            return;
+        }
         builder.before(header.start());
         let before = builder.phi(header);
         let left = count_down(builder, before);
         before.add_incoming(allowance, start);
         before.add_incoming(left, blocks[&self.latch]);
-        let copies: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
-        store_on_exit(builder, &copies, &self.exits, counter, left);
+        store_on_exit(builder, &copies, &self.exits, counter, |_| left);
     }
 
     /// Splits the loop. `choose` writes the dispatch, at the end of an open block.
@@ -179,7 +225,7 @@ impl Outline {
         shared.bound(starts[1], blocks[&self.header], blocks[&self.latch], &twin_blocks);
         let (ends, latch) = shared.bound(starts[0], self.header, self.latch, &self.blocks);
         latch.drop_loop_hints();
-        Strips { start: starts[0].terminator(), ends, remaining, twins }
+        Strips { start: starts[0].terminator(), entries: (preheader, starts[0]), ends, remaining, twins }
     }
 }
 
@@ -189,19 +235,31 @@ fn count_down(builder: &Builder, counter: Value) -> Value {
     builder.sub(builder.conceal(counter), builder.number(1))
 }
 
+/// How many steps lead from one integer or pointer to another. The optimiser cannot trace it back into a loop.
+fn steps_between(builder: &Builder, first: Value, last: Value, step: i64) -> Value {
+    let word = |value: Value| match value.ty().is_pointer() {
+        true => builder.to_word(value),
+        false => builder.resize(value, builder.word, false),
+    };
+    let (from, to) = (builder.freeze(word(first)), builder.conceal(word(last)));
+    let moved = if step > 0 { builder.sub(to, from) } else { builder.sub(from, to) };
+    let moved = if first.ty().is_pointer() { moved } else { word(builder.resize(moved, first.ty(), false)) };
+    builder.binary(Opcode::LLVMUDiv, moved, builder.number(step.unsigned_abs()))
+}
+
 /// Has a word stored wherever these blocks are left, except by an exception. Gives the places behind the stores.
 fn store_on_exit(
     builder: &Builder,
     blocks: &[Block],
     exits: &[Block],
     counter: Value,
-    word: Value,
+    word: impl Fn(&[Block]) -> Value,
 ) -> Vec<Value> {
     let edge = |exit: &Block| {
         let from: Vec<_> = blocks.iter().copied().filter(|block| block.successors().contains(exit)).collect();
         let end = exit.split_predecessors(&from)?.terminator();
         builder.before(end);
-        builder.store_word(counter, 0, word);
+        builder.store_word(counter, 0, word(&from));
         Some(end)
     };
     exits.iter().filter_map(edge).collect()
@@ -230,6 +288,7 @@ impl Shared<'_> {
         }
         let remaining = self.remaining.map(|variable| (variable, builder.get(variable)));
         let last = remaining.map(|(_, count)| builder.min(count, builder.sub(self.choice.budget, one)));
+        let last = last.map(|last| (last, builder.add(last, one)));
         builder.jump(header);
 
         let over = builder.new_block();
@@ -239,13 +298,14 @@ impl Shared<'_> {
         }
         builder.before(header.start());
         let counter = builder.phi(header);
-        if let Some(((variable, remaining), last)) = remaining.zip(last) {
+        if let Some(((variable, remaining), (last, done))) = remaining.zip(last) {
             builder.before(old_end);
             counter.add_incoming(builder.number(0), start);
-            counter.add_incoming(builder.add(counter, one), latch);
+            let next = builder.add(counter, one);
+            counter.add_incoming(next, latch);
             let goes_on_first = latch.successors()[0] == header;
             let predicate = if goes_on_first { Predicate::LLVMIntNE } else { Predicate::LLVMIntEQ };
-            old_end.set_condition(builder.compare(predicate, counter, last));
+            old_end.set_condition(builder.compare(predicate, next, done));
             latch.redirect(self.exits[0], over);
             self.exits[0].phis().into_iter().for_each(|phi| {
                 phi.replace_incoming(
@@ -255,7 +315,6 @@ impl Shared<'_> {
                 );
             });
             builder.at_end(over);
-            let done = builder.add(last, one);
             builder.store_word(self.choice.counter, 0, builder.sub(self.choice.budget, done));
             builder.set(variable, builder.sub(remaining, done));
             let finished = builder.compare(Predicate::LLVMIntEQ, remaining, last);
@@ -265,8 +324,7 @@ impl Shared<'_> {
             );
         }
 
-        let left = count_down(builder, counter);
-        let mut ends = store_on_exit(builder, blocks, self.exits, self.choice.counter, left);
+        let mut ends = store_on_exit(builder, blocks, self.exits, self.choice.counter, |_| builder.sub(counter, one));
         let check = builder.new_block();
         latch.redirect(header, check);
         for phi in phis {
@@ -277,8 +335,9 @@ impl Shared<'_> {
             );
         }
         counter.add_incoming(self.choice.budget, start);
-        counter.add_incoming(left, check);
         builder.at_end(check);
+        let left = count_down(builder, counter);
+        counter.add_incoming(left, check);
         let new_end = builder.branch(builder.is_zero(left), Likely::Rarely, over, header);
         old_end.pass_metadata("llvm.loop", new_end);
         builder.at_end(over);

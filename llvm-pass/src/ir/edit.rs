@@ -1,6 +1,7 @@
-//! Changes existing code, partly through shim/transform.cpp.
+//! Changes existing code, partly through shim/transform.cpp and shim/extract.cpp.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, c_char};
 use std::ptr;
 
 use llvm_sys::LLVMAttributeFunctionIndex;
@@ -13,6 +14,7 @@ use super::{Block, Function, Opcode, Value, llvm};
 unsafe extern "C" {
     fn forerun_clone_blocks(blocks: *const Block, count: usize, copies: *mut Block);
     fn forerun_clone_function(function: Function) -> Function;
+    fn forerun_extract(start: Block, suffix: *const c_char) -> LLVMValueRef;
     fn forerun_split_before(instruction: Value) -> Block;
     fn forerun_split_predecessors(block: Block, from: *const Block, count: usize) -> LLVMBasicBlockRef;
     fn forerun_set_incoming(phi: Value, index: u32, value: Value, block: Block);
@@ -148,6 +150,12 @@ impl Block {
         {
             llvm!(LLVMSetSuccessor(self.terminator().0, index as u32, new.0));
         }
+    }
+
+    /// Moves this block, and all that only it leads to, into a new function. That fails if an exception
+    /// may be caught outside them, or if they mind which frame they run in.
+    pub fn extract(self, suffix: &CStr) -> Option<Function> {
+        Value::new(llvm!(forerun_extract(self, suffix.as_ptr()))).and_then(Value::as_function)
     }
 
     /// A new block through which these predecessors reach this one, unless an exception brings them.

@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use forerun_profile::plan::{self, Decision, Generator, Plan, Reason};
 
 use crate::identity;
-use crate::ir::{Builder, Function, Value, remark};
+use crate::ir::{Function, Value, remark};
 use crate::look_ahead::{self, Facts, Reach, Request};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
@@ -107,26 +107,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
     drop(facts);
     drop(loops);
 
-    let builder = Builder::new(function);
-    let twins = region::write_all(unit.module, &builder, function, &regions, plan, layout);
-    builder.finish(unit.manager);
-    drop_repeated_prefetches(function);
-    twins.into_iter().chain([function]).collect()
-}
-
-/// Sites of different loops often turn out to compute one address, which only shows once common code is merged.
-fn drop_repeated_prefetches(function: Function) {
-    for block in function.blocks() {
-        let mut fetched = HashSet::new();
-        let ours = block
-            .instructions()
-            .filter(|call| call.calls("llvm.prefetch") && call.has_metadata("nosanitize"));
-        for call in ours.collect::<Vec<_>>() {
-            if !fetched.insert(call.operand(0).without_constant_offsets()) {
-                call.erase();
-            }
-        }
-    }
+    region::write_all(unit, function, &regions, plan, layout).into_iter().chain([function]).collect()
 }
 
 /// The loop that a site wants switched. It is the whole function if that loop recurses.

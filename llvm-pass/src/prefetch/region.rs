@@ -1,6 +1,6 @@
 //! Writes the prefetching version of a region: a loop, or a recursive function, that is switched as one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 
 use forerun_profile::plan::{Generator, Plan, Prefetch};
@@ -11,9 +11,10 @@ use super::layout::{Layout, state_of};
 use super::lower::Lowered;
 use super::switch::{Orders, Switch};
 use crate::identity::file_name;
-use crate::ir::{Builder, Function, Likely, Module, Value};
+use crate::ir::{Builder, Function, Likely, Value};
 use crate::look_ahead::{Emitter, Request};
 use crate::loops::{LoopId, Loops};
+use crate::pass::Unit;
 use crate::sites::locate;
 use crate::strips::{Choice, Outline, Strips};
 
@@ -34,6 +35,8 @@ pub struct Region<'a> {
     pub is_recursion: bool,
     /// Whether counting its iterations in strips would slow it measurably.
     is_small: bool,
+    /// Whether only the copy for whole entries stays in the function.
+    pub strips_move_out: bool,
     outline: Option<Outline>,
     /// The instructions after which memory may be gone.
     releases: Vec<Value>,
@@ -62,6 +65,7 @@ impl<'a> Region<'a> {
             place,
             is_recursion: false,
             is_small: false,
+            strips_move_out: false,
             outline: None,
             releases,
             touched_latches,
@@ -72,6 +76,12 @@ impl<'a> Region<'a> {
     pub fn survey(&mut self, loops: &Loops) {
         self.is_recursion = loops.all[self.id].is_recursion;
         self.is_small = loops.all[self.id].instructions().count() <= abi::SMALL_LOOP;
+        // Elsewhere less is known of which pointers alias, and the vectoriser needs that for a loop that stores.
+        let mut within =
+            (0..loops.all.len()).filter(|&id| loops.encloses(self.id, id)).map(|id| &loops.all[id]);
+        let needs_aliases =
+            within.any(|it| it.is_innermost && it.is_counted && it.instructions().any(Value::may_write));
+        self.strips_move_out = self.is_small && !needs_aliases;
         self.outline = Outline::new(loops, self.id);
         self.releases = loops.all[self.id].instructions().filter(|it| it.may_release()).collect();
         for task in &self.tasks {
@@ -102,7 +112,7 @@ impl<'a> Region<'a> {
                 let mut given = None;
                 let strips = outline.split(builder, || {
                     let orders = *given.insert(switch.orders(function, self));
-                    let special = (switch.runs(orders, abi::PREFETCHING), Likely::Unknown);
+                    let special = (switch.runs(orders, abi::PREFETCHING), Likely::Rarely);
                     Choice {
                         counter: builder.field(orders.slot, offset_of!(Slot, budget)),
                         budget: orders.budget,
@@ -211,17 +221,44 @@ impl Task<'_> {
 }
 
 /// Writes a function's regions, and gives the functions that this added.
-pub fn write_all<'a>(
-    module: &'a Module,
-    builder: &'a Builder,
+pub fn write_all(
+    unit: &Unit,
     function: Function,
     regions: &[Region],
-    plan: &'a Plan,
-    layout: &'a Layout,
+    plan: &Plan,
+    layout: &Layout,
 ) -> Vec<Function> {
-    let (switch, mut twins) = (Switch { module, builder, plan, layout }, Vec::new());
+    let (builder, mut added) = (Builder::new(function), Vec::new());
+    let switch = Switch { module: unit.module, builder: &builder, plan, layout };
     // All are copied first, while their blocks are as they were surveyed.
-    let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function, &mut twins)).collect();
+    let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function, &mut added)).collect();
     regions.iter().zip(&frames).for_each(|(region, frame)| region.write(&switch, frame));
-    twins
+    builder.finish(unit.manager);
+    drop_repeated_prefetches(function);
+
+    // What stays is then compiled much as it was without us.
+    let mut parts = Vec::new();
+    for (region, frame) in regions.iter().zip(&frames) {
+        let Some(Strips { entries: (all, special), .. }) = frame.strips else { continue };
+        parts.push((special, c".prefetching"));
+        parts.extend((plan.governor && region.strips_move_out).then_some((all, c".governed")));
+    }
+    parts.retain(|&(entry, _)| function.blocks().any(|block| block == entry));
+    added.extend(parts.into_iter().filter_map(|(entry, suffix)| entry.extract(suffix)));
+    added
+}
+
+/// Sites of different loops often turn out to compute one address, which only shows once common code is merged.
+fn drop_repeated_prefetches(function: Function) {
+    for block in function.blocks() {
+        let mut fetched = HashSet::new();
+        let ours = block
+            .instructions()
+            .filter(|call| call.calls("llvm.prefetch") && call.has_metadata("nosanitize"));
+        for call in ours.collect::<Vec<_>>() {
+            if !fetched.insert(call.operand(0).without_constant_offsets()) {
+                call.erase();
+            }
+        }
+    }
 }

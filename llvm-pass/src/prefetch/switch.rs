@@ -67,12 +67,16 @@ impl Switch<'_> {
             let field = |offset: usize| builder.field(block, region.tasks[0].offset as usize + offset);
             Account {
                 allowance: field(offset_of!(Slot, whole)),
+                renew: field(offset_of!(Slot, renew)),
+                slot: field(0),
                 declined: field(offset_of!(Slot, entries)),
                 start: field(offset_of!(Slot, start)),
                 toll: field(offset_of!(Slot, toll)),
             }
         };
-        outline.add_whole_copy(builder, find);
+        let likely = if region.strips_move_out { Likely::NearlyAlways } else { Likely::Unknown };
+        let renew = |slot| drop(self.module.call_runtime(builder, "__forerun_renew", &[slot], false));
+        outline.add_whole_copy(builder, likely, find, renew);
     }
 
     /// Fetches this thread's orders, at the end of an open block.

@@ -19,6 +19,8 @@ const BEYOND_L2: u64 = 2 << 20;
 const MISSING: f64 = 15.0;
 /// Below this share of leaps, the hardware covers a site.
 const FEW_LEAPS: f64 = 0.03;
+/// Below this share it covers most of it.
+const SOME_LEAPS: f64 = 0.3;
 /// A row at an unpredictable place costs a miss, which matters until rows are this many bytes long.
 const LONG_ROW_BYTES: f64 = 2048.0;
 /// A site that runs in a smaller share of the iterations would mostly get useless prefetches.
@@ -34,6 +36,8 @@ const REPEATING: f64 = 0.35;
 const GOVERNABLE_TRIPS: f64 = 64.0;
 /// The same for a pointer chase, whose iterations are slower.
 const GOVERNABLE_CHASE_TRIPS: f64 = 16.0;
+/// Entering a prefetching loop takes some twenty cycles, so in a short one a site must stall far longer.
+const ENTRY_STALL: f64 = 100.0;
 /// A loop that runs so many iterations for each of a loop around it is better timed by itself.
 const SELF_GOVERNING_TRIPS: f64 = 128.0;
 /// In an iteration of more cycles, one miss is not worth a prefetch.
@@ -60,7 +64,7 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     }
     let creeps = matches!(described.motion, Motion::Stride(bytes) if bytes.unsigned_abs() <= LINE);
     let row_start = creeps.then(|| row_start(heat, site)).flatten();
-    if row_start.is_none() && walks::leaping(&sampled.walks) < FEW_LEAPS {
+    if row_start.is_none() && (walks::leaping(&sampled.walks) < FEW_LEAPS || creeps_beside_a_miss(heat, site)) {
         return Err(Reason::HardwareCovers);
     }
     if described.footprint.is_some_and(|bytes| bytes <= SMALL_FOOTPRINT) || is_small_table(heat, site) {
@@ -85,7 +89,18 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
         return Err(Reason::Unclonable);
     }
     let too_short = !loops[region].recursion && heat.loops[region].trips < GOVERNABLE_CHASE_TRIPS;
-    if too_short && sampled.penalty < MISSING { Err(Reason::ShortLoop) } else { Ok(generator) }
+    let stall_of_an_entry = heat.stall(site) / heat.samples.loops[region].entries.max(1) as f64;
+    if too_short && stall_of_an_entry < ENTRY_STALL { Err(Reason::ShortLoop) } else { Ok(generator) }
+}
+
+/// Whether a site mostly creeps, and stalls little beside another of its loop. The leaps of such a site are
+/// seldom foreseen, and what its generator costs could make the governor drop the other's too.
+fn creeps_beside_a_miss(heat: &Heat, site: usize) -> bool {
+    let stalls = |site: usize| heat.sites[site].penalty * heat.sites[site].frequency;
+    let mut neighbours = (0..heat.sites.len()).filter(|&it| heat.site(it).in_loop == heat.site(site).in_loop);
+    heat.sites[site].penalty < MISSING
+        && walks::leaping(&heat.sites[site].walks) < SOME_LEAPS
+        && neighbours.any(|other| stalls(other) >= MISSING.max(4.0 * stalls(site)))
 }
 
 fn is_small_table(heat: &Heat, site: usize) -> bool {

@@ -5,6 +5,7 @@
 //!
 //! ```text
 //! a small loop:   if slot.whole covers the entry: charge it there, and run the original loop to its end
+//!                 else if slot.renew: __forerun_renew(slot), and start again
 //!                 else: slot.entries += 1
 //! before a strip: slot = pointer + region.offset
 //!                 if pointer is null or slot.budget <= 0: slot = __forerun_govern(&pointer, &region)
@@ -19,7 +20,7 @@ pub const MAX_DISTANCE: u64 = 1024;
 /// Bytes kept for the runtime at the start of a block.
 pub const BLOCK_HEADER: u64 = 128;
 /// Bytes kept for a [`Slot`] and the runtime's state behind it.
-pub const SLOT_BYTES: u64 = 448;
+pub const SLOT_BYTES: u64 = 576;
 /// [`Slot::scale`] at the plan's distance.
 pub const SCALE_ONE: u64 = 4;
 
@@ -49,8 +50,10 @@ pub struct Slot {
     pub version: u64,
     /// Distances are the plan's times this, over [`SCALE_ONE`].
     pub scale: u64,
-    /// Iterations that whole entries may run, in the plain version, before the strip goes on.
+    /// Iterations that whole entries may run, in the plain version.
     pub whole: i64,
+    /// Whether an entry that they do not cover should ask for more.
+    pub renew: u64,
     /// Entries that did not run whole.
     pub entries: u64,
     /// Where the last of those started, if the loop chases a pointer.

@@ -1,4 +1,4 @@
-//! The two calls that stage-2 code makes. [`super::abi`] says when.
+//! The calls that stage-2 code makes. [`super::abi`] says when.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, compiler_fence};
@@ -8,8 +8,16 @@ use super::threads::{self, Block};
 use super::{Replay, Rows, region};
 
 /// Without memory for its state, a region runs its plain version. Threads may race on the budget.
-static mut STATELESS: Slot =
-    Slot { budget: 0, version: abi::PLAIN, scale: abi::SCALE_ONE, whole: 0, entries: 0, start: 0, toll: 0 };
+static mut STATELESS: Slot = Slot {
+    budget: 0,
+    version: abi::PLAIN,
+    scale: abi::SCALE_ONE,
+    whole: 0,
+    renew: 0,
+    entries: 0,
+    start: 0,
+    toll: 0,
+};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static Region) -> *mut Slot {
@@ -18,7 +26,7 @@ unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static
     unsafe {
         if !((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed)) {
             if let Some(state) = threads::state(pointer, region) {
-                state.next_strip();
+                state.next_strip(false);
                 return &raw mut state.slot;
             }
             OUT_OF_MEMORY.store(true, Relaxed);
@@ -26,6 +34,12 @@ unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static
         (&raw mut STATELESS.budget).write_volatile(i64::MAX);
         &raw mut STATELESS
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_renew(state: *mut region::State) {
+    // SAFETY: the pass hands over this thread's slot, with which its state starts, once `renew` is set there.
+    unsafe { (*state).next_strip(true) }
 }
 
 #[unsafe(no_mangle)]

@@ -3,6 +3,8 @@
 //! Nothing here reads the program's memory. It only looks at addresses, and prefetches.
 
 pub mod abi;
+#[cfg(any(test, feature = "stage2"))]
+mod entries;
 #[cfg(feature = "stage2")]
 mod entry;
 pub mod governor;

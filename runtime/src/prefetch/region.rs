@@ -7,6 +7,7 @@ use core::sync::atomic::compiler_fence;
 use core::{ptr, slice};
 
 use super::abi::{self, Kind, Region, Site, Slot};
+use super::entries::Entries;
 use super::governor::{Arm, Governor, Order, Outcome, PACE_UNIT, Settings};
 use super::settings::{self, Mode};
 use super::{Generator, Periodic, Replay, Review, Rows, Stride};
@@ -14,6 +15,9 @@ use crate::sys::{self, cycles};
 
 /// A strip that has no reason to end.
 const ENDLESS: u64 = 1 << 40;
+
+/// Regions that have run within so many cycles share the allowance for trials.
+const RECENT_CYCLES: u64 = 1 << 25;
 
 /// A slot and what the runtime keeps behind it. All zero means not started.
 #[repr(C)]
@@ -29,10 +33,12 @@ pub struct State {
     order_began: u64,
     /// Iterations that have run under that order.
     ran: u64,
-    /// The last strip's iterations, and the part of them that was allowed to whole entries.
+    /// The last strip's iterations, and whether they were allowed to whole entries.
     strip: u64,
-    whole: u64,
-    short_entries: bool,
+    whole: bool,
+    entries: Entries,
+    /// How many other regions of the block had run of late, when that was last asked.
+    pub company: u32,
     /// Iterations granted to the plain and the prefetching version.
     granted: [u64; 2],
     /// Set while the runtime works here, so that a signal handler keeps out.
@@ -60,6 +66,16 @@ pub unsafe fn generator<'a>(state: *mut u8, kind: Kind) -> &'a mut dyn Generator
 impl State {
     pub fn started(&self) -> bool {
         self.region.is_some()
+    }
+
+    /// When its latest order began, if that is part of a trial.
+    pub fn on_trial_since(&mut self) -> Option<u64> {
+        self.governor()?.order().on_trial.then_some(self.order_began)
+    }
+
+    /// Whether it has had an order shortly before some time, or since.
+    pub fn ran_around(&self, time: u64) -> bool {
+        self.order_began.abs_diff(time) < RECENT_CYCLES
     }
 
     /// The region's generators, with their states' addresses.
@@ -109,15 +125,15 @@ impl State {
         governed.then(|| unsafe { self.governor.assume_init_mut() })
     }
 
-    /// Ends a strip and sets the slot for the next.
-    pub fn next_strip(&mut self) {
+    /// Ends a strip and sets the slot for the next, which may be of whole entries only if it starts `at_entry`.
+    pub fn next_strip(&mut self, at_entry: bool) {
         if self.busy {
-            self.slot.budget = 64;
+            (self.slot.budget, self.slot.renew) = (64, 0);
             return;
         }
         self.busy = true;
         compiler_fence(SeqCst);
-        let short_entries = self.settle_whole_entries();
+        self.settle_accounts(at_entry);
         let mut needs = Review { learning: false, again_in: ENDLESS, warm_up: 0 };
         let was_prefetching = self.slot.version == abi::PREFETCHING;
         if was_prefetching {
@@ -150,31 +166,31 @@ impl State {
         self.owed = self.owed.saturating_sub(strip);
         (self.strip, self.ran) = (strip, self.ran.saturating_add(strip));
         self.granted[usize::from(order.arm != Arm::Plain)] += strip;
-        // Whole entries cannot be cut short or counted exactly, so a trial has none.
-
-        self.whole = if short_entries && !order.on_trial && order.arm == Arm::Plain {
-            strip - (strip / 16).clamp(1, 256)
-        } else {
-            0
-        };
-        (self.slot.whole, self.slot.budget) = (self.whole as i64, (strip - self.whole) as i64);
+        // A toll is only a guess of an entry's iterations, so a trial has no entries that pay one.
+        let counted = !order.on_trial || self.slot.start == 0;
+        let toll = self.entries.length_within(strip).filter(|_| counted && order.arm == Arm::Plain);
+        self.whole = at_entry && toll.is_some();
+        (self.slot.renew, self.slot.toll) = (toll.is_some().into(), toll.unwrap_or(1));
+        (self.slot.whole, self.slot.budget) = if self.whole { (strip as i64, 0) } else { (0, strip as i64) };
         compiler_fence(SeqCst);
         self.busy = false;
     }
 
-    /// Corrects the accounts for what whole entries have really run, and says whether entries are short.
-    fn settle_whole_entries(&mut self) -> bool {
-        let (entries, granted) = (core::mem::take(&mut self.slot.entries), self.whole as i64);
-        let left = core::mem::take(&mut self.slot.whole).min(granted);
+    /// Corrects the accounts for what the last strip has really run.
+    fn settle_accounts(&mut self, at_entry: bool) {
+        let (entries, strip) = (core::mem::take(&mut self.slot.entries), self.strip as i64);
+        let left = if self.whole { self.slot.whole } else { self.slot.budget.max(0) }.min(strip);
         self.ran = self.ran.saturating_add_signed(left.saturating_neg());
-        if granted > 0 {
+        if !self.whole {
+            self.entries.count(entries, (strip - left) as u64);
+            self.owed += left as u64;
+        } else if !at_entry || left.unsigned_abs() > self.strip / 2 {
             // An allowance that was hardly used, or was much overrun, shows a long entry.
-            self.short_entries = left.unsigned_abs() <= granted as u64 / 2;
-        } else if self.slot.version == abi::PLAIN {
-            self.short_entries = entries >= 4;
-            self.slot.toll = (self.strip / entries.max(1)).max(1);
+            self.entries = Entries::default();
+            self.owed += left.max(0) as u64;
         }
-        self.short_entries
+        let granted = &mut self.granted[usize::from(self.slot.version == abi::PREFETCHING)];
+        *granted = granted.saturating_add_signed(left.saturating_neg());
     }
 
     fn review(&mut self, so_far: Review) -> Review {
@@ -188,6 +204,7 @@ impl State {
     /// The order that the next strip belongs to.
     fn order(&mut self, needs: Review) -> Order {
         let (fulfilled, began, ran) = (self.owed == 0, self.order_began, self.ran.max(1));
+        let company = self.company.into();
         let Some(governor) = self.governor() else {
             // A loop that is switched off still looks in now and then, to learn that its entries are short.
             self.owed = if settings::mode() == Mode::Off { 1 << 16 } else { ENDLESS };
@@ -199,7 +216,7 @@ impl State {
         }
         let now = cycles::now();
         let cycles = now.wrapping_sub(began).saturating_mul(governor.order().iterations) / ran;
-        let outcome = Outcome { cycles, learning: needs.learning, warm_up: needs.warm_up };
+        let outcome = Outcome { cycles, learning: needs.learning, warm_up: needs.warm_up, company };
         let order = if began == 0 { governor.order() } else { governor.next(outcome) };
         (self.owed, self.order_began, self.ran) = (order.iterations, now, 0);
         order

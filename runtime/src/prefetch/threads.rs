@@ -67,7 +67,13 @@ pub unsafe fn state<'a>(pointer: *mut *mut Block, region: &'static Region) -> Op
             *pointer = take(pointer, region)?;
         }
         let block = *pointer;
-        let state = &mut *block.byte_add(region.offset as usize).cast::<State>();
+        let own = block.byte_add(region.offset as usize).cast::<State>();
+        if let Some(time) = (*own).on_trial_since() {
+            let mut running = 0_u32;
+            each_region(block, |other| running += u32::from(other.ran_around(time)));
+            (*own).company = running.saturating_sub(1);
+        }
+        let state = &mut *own;
         if !state.started() {
             state.start(region);
             if (*block).regions != state {

@@ -3,11 +3,14 @@
 //! One version of the loop is the champion and runs nearly all the time. Now and then it meets a
 //! challenger in a trial: the other version, or the same one at another distance. The pause before
 //! the next trial grows while the champion keeps winning, and is long enough to pay for the last one.
+//! Where iterations differ too much for one trial to tell, the recent trials decide together.
 
+mod score;
 #[cfg(test)]
 mod tests;
 mod trial;
 
+use score::Score;
 use trial::{Trial, Verdict};
 
 /// The first pause between trials of the two versions, in cycles: about a millisecond.
@@ -19,9 +22,12 @@ const LONGEST_PAUSE: u64 = 1 << 31;
 /// The longest pause for a plain recursive function, whose pace cannot be watched.
 const LONGEST_BLIND_PAUSE: u64 = 1 << 28;
 /// A pause is at least this many times what the last trial lost, so trials cost 0.4% at most.
+/// Regions that run at the same time share that allowance.
 const PAYBACK: u64 = 256;
-/// The same, after the loop's behaviour has changed.
+/// The same, after the loop's behaviour has changed, unless the last such change left the champion in place.
 const PAYBACK_AFTER_CHANGE: u64 = 64;
+/// The score of the recent trials that unseats the original code, in halves of a deviation.
+const LEANING: u64 = 2;
 /// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
 const STRIP_CYCLES: u64 = 1 << 20;
 /// A longer strip would be slow to notice that its iterations now miss the cache.
@@ -71,6 +77,8 @@ pub struct Outcome {
     pub learning: bool,
     /// The iterations that the generators need after a gap.
     pub warm_up: u64,
+    /// How many other regions the thread has run of late.
+    pub company: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,8 +109,13 @@ pub struct Governor {
     clock: u64,
     versus: Schedule,
     tuning: Schedule,
+    /// The recent trials of the two versions: positive in favour of prefetching.
+    leaning: Score,
+    uneven: bool,
     /// The earliest time for a trial after a change of behaviour.
     affordable_at: u64,
+    /// Whether such a change has brought the next trial forward.
+    alarmed: bool,
     /// The champion's pace when last seen steady.
     usual: u64,
     shift: i8,
@@ -125,7 +138,7 @@ pub struct Governor {
 impl Governor {
     /// A governor that starts with prefetches, and with a trial.
     pub fn new(settings: Settings) -> Self {
-        let trial = Trial::new(Arm::Prefetch(0), Arm::Plain, settings.recursion, 0);
+        let trial = Trial::new(Arm::Prefetch(0), Arm::Plain, settings.recursion, 0, false);
         Self {
             settings,
             phase: Phase::Trial(trial),
@@ -133,7 +146,10 @@ impl Governor {
             clock: 0,
             versus: Schedule::default(),
             tuning: Schedule::default(),
+            leaning: Score::default(),
+            uneven: false,
             affordable_at: 0,
+            alarmed: false,
             usual: 0,
             shift: 0,
             direction: 1,
@@ -161,7 +177,8 @@ impl Governor {
         self.order = match self.phase {
             Phase::Trial(mut trial) => match trial.advance(outcome, pace, self.patient()) {
                 None => self.hold(trial),
-                Some(verdict) => self.conclude(verdict),
+                Some(verdict) => self
+                    .conclude(Verdict { lost: verdict.lost.saturating_mul(1 + outcome.company), ..verdict }),
             },
             Phase::Pause { odd } => self.pause(pace, odd),
             Phase::Learning => {
@@ -191,7 +208,13 @@ impl Governor {
             Arm::Plain => Arm::Prefetch((self.shift + other).clamp(SHIFTS.0, SHIFTS.1)),
             Arm::Prefetch(_) => Arm::Plain,
         };
-        self.hold(Trial::new(self.champion, challenger, self.settings.recursion, self.versus.streak))
+        self.hold(Trial::new(
+            self.champion,
+            challenger,
+            self.settings.recursion,
+            self.versus.streak,
+            self.uneven,
+        ))
     }
 
     fn tuning_trial(&mut self) -> Order {
@@ -199,13 +222,37 @@ impl Governor {
             self.direction = -self.direction;
         }
         let challenger = Arm::Prefetch(self.shift + self.direction);
-        self.hold(Trial::new(self.champion, challenger, self.settings.recursion, self.tuning.streak))
+        self.hold(Trial::new(
+            self.champion,
+            challenger,
+            self.settings.recursion,
+            self.tuning.streak,
+            self.uneven,
+        ))
+    }
+
+    /// Whether a trial of the two versions, with those before it, unseats the champion.
+    fn weigh(&mut self, verdict: &Verdict) -> bool {
+        let plain = self.champion == Arm::Plain;
+        let score = if plain { verdict.score } else { verdict.score.reversed() };
+        if !verdict.learning {
+            let together = self.leaning.followed_by(score);
+            let outdated = verdict.upset.is_some() && together.exceeds(0) != score.exceeds(0);
+            self.leaning = if outdated { score } else { together };
+            self.uneven = verdict.uneven;
+        }
+        // In doubt the original code runs, unless prefetching is ahead.
+        verdict.upset.unwrap_or(if plain { self.leaning.exceeds(LEANING) } else { !self.leaning.exceeds(0) })
     }
 
     fn conclude(&mut self, verdict: Verdict) -> Order {
-        let (winner, loser) = (verdict.winner, verdict.loser);
-        let upset = winner.arm != self.champion;
-        let versus = winner.arm == Arm::Plain || loser.arm == Arm::Plain;
+        let versus = [verdict.champion.arm, verdict.challenger.arm].contains(&Arm::Plain);
+        let upset = if versus { self.weigh(&verdict) } else { verdict.upset == Some(true) };
+        let (winner, loser) = if upset {
+            (verdict.challenger, verdict.champion)
+        } else {
+            (verdict.champion, verdict.challenger)
+        };
         if versus {
             let (plain, prefetch) = if winner.arm == Arm::Plain { (winner, loser) } else { (loser, winner) };
             (self.plain_pace, self.prefetch_pace) = (plain.pace, prefetch.pace);
@@ -218,8 +265,9 @@ impl Governor {
                 return Order { arm: Arm::Prefetch(self.shift), iterations: 2048, on_trial: false };
             }
             self.switches += u64::from(upset);
-            self.affordable_at =
-                self.clock + verdict.lost.saturating_mul(PAYBACK_AFTER_CHANGE).min(LONGEST_PAUSE);
+            let false_alarm = core::mem::take(&mut self.alarmed) && !upset;
+            let payback = if false_alarm { PAYBACK } else { PAYBACK_AFTER_CHANGE };
+            self.affordable_at = self.clock + verdict.lost.saturating_mul(payback).min(LONGEST_PAUSE);
         } else {
             self.direction = if upset { self.direction } else { -self.direction };
             if far_apart(winner.pace, self.usual) {
@@ -257,6 +305,7 @@ impl Governor {
         // More misses are no threat to prefetching, unless it has stopped working; fewer are none to the original.
         let threatened = if plain { slower } else { !slower || pace >= self.plain_pace };
         if threatened {
+            self.alarmed = true;
             self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };
             self.learned = if plain { 0 } else { self.learned };
         }

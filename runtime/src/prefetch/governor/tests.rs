@@ -47,7 +47,7 @@ impl Simulation {
             self.cycles += cycles;
             self.iterations += order.iterations;
             self.prefetched += if order.arm == Arm::Plain { 0 } else { order.iterations };
-            self.governor.next(Outcome { cycles, learning, warm_up: 0 });
+            self.governor.next(Outcome { cycles, learning, ..Outcome::default() });
         }
         ideal / (self.iterations - first) as f64
     }
@@ -142,7 +142,64 @@ fn a_counter_that_jumps_or_stands_still_is_survived() {
     let mut governor = Governor::new(Settings { tunable: true, recursion: true });
     for turn in 0..100_000_u64 {
         let cycles = [0, u64::MAX, 1, 1 << 40, 5000][(turn * turn / 7 % 5) as usize];
-        let order = governor.next(Outcome { cycles, learning: turn % 97 < 30, warm_up: 0 });
+        let order = governor.next(Outcome { cycles, learning: turn % 97 < 30, ..Outcome::default() });
         assert!((1..1 << 20).contains(&order.iterations));
     }
+}
+
+/// The speed-up of a loop whose iterations cost from 4 to 1,000 cycles, in phases about as long as a window.
+fn uneven(seed: u64, cost: impl Fn(Arm, f64) -> f64) -> f64 {
+    let mut simulation = Simulation::new(LOOP, seed, (5, 100));
+    let (mut left, mut plain) = (0, 0.0);
+    let (mut spent, mut without) = (0.0, 0.0);
+    while spent < 2.0 * SECOND as f64 {
+        let order = simulation.governor.order();
+        let (mut wanted, mut cycles) = (order.iterations, 120.0);
+        while wanted > 0 {
+            if left == 0 {
+                plain = (4 << simulation.random(9)) as f64;
+                left = 1 + simulation.random(400_000) / plain as u64;
+            }
+            let run = wanted.min(left);
+            cycles += run as f64 * cost(order.arm, plain);
+            without += run as f64 * plain;
+            (wanted, left) = (wanted - run, left - run);
+        }
+        spent += cycles;
+        simulation.governor.next(Outcome { cycles: cycles as u64, ..Outcome::default() });
+    }
+    without / spent
+}
+
+#[test]
+fn uneven_iterations_do_not_hide_a_gain_or_a_loss() {
+    let always = |factor| move |arm, plain| if arm == Arm::Plain { plain } else { plain * factor };
+    let mean = |factor| (0..8).map(|seed| uneven(seed, always(factor))).sum::<f64>() / 8.0;
+    let (gain, loss) = (mean(0.8), mean(1.2));
+    assert!(gain > 1.2 && loss > 0.975, "{gain} where 1.25 is possible, {loss} where 1 is");
+}
+
+#[test]
+fn a_few_large_gains_outweigh_many_small_losses() {
+    let cost = |arm, plain| match arm {
+        Arm::Plain => plain,
+        Arm::Prefetch(_) if plain >= 256.0 => plain / 2.0,
+        Arm::Prefetch(_) => plain * 1.04,
+    };
+    let mean = (0..8).map(|seed| uneven(seed, cost)).sum::<f64>() / 8.0;
+    assert!(mean > 1.08, "{mean} where 1.16 is possible, and a count of wins gives 1");
+}
+
+#[test]
+fn regions_that_run_together_share_the_allowance_for_trials() {
+    let trials = |company| {
+        let mut governor = Governor::new(LOOP);
+        while governor.clock < SECOND / 4 {
+            let Order { arm, iterations, .. } = governor.order();
+            let cycles = iterations * if arm == Arm::Plain { 10 } else { 13 };
+            governor.next(Outcome { cycles, company, ..Outcome::default() });
+        }
+        governor.trials
+    };
+    assert!(2 * trials(7) <= trials(0), "{} against {}", trials(7), trials(0));
 }
