@@ -142,6 +142,17 @@ impl Loops {
 fn can_copy(block: Block) -> bool {
     !block.has_its_address_taken()
         && !matches!(block.terminator().opcode(), Some(Opcode::LLVMCallBr | Opcode::LLVMIndirectBr))
+        && !block.instructions().filter_map(Value::assembly).any(|text| defines_a_name(&text))
+}
+
+/// Whether inline assembly may define a symbol, which a copy would define again.
+fn defines_a_name(assembly: &str) -> bool {
+    assembly.split(['\n', ';']).map(str::trim_start).any(|statement| {
+        let end = statement.find(|c: char| !(c.is_alphanumeric() || "_.$".contains(c)));
+        let (word, rest) = statement.split_at(end.unwrap_or(statement.len()));
+        let is_label = rest.trim_start().starts_with(':') && !word.bytes().all(|byte| byte.is_ascii_digit());
+        is_label || [".macro", ".equiv", ".comm", ".lcomm"].contains(&word)
+    })
 }
 
 /// Whether a recursive function can have a plain twin that it hands its arguments to.
@@ -153,4 +164,17 @@ pub fn can_have_twin(function: Function) -> bool {
     !function.is_variadic()
         && function.blocks().all(can_copy)
         && !function.instructions().any(minds_its_frame)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_named_labels_forbid_a_copy() {
+        for named in ["probe: nop", "nop\n\t.Lhere :", "nop; again:", ".macro twice"] {
+            assert!(super::defines_a_name(named), "{named}");
+        }
+        for unnamed in ["", "1: jnz 1b", "mov %fs:0, $0", ".L${:uid}: nop", "add $0, $0, :lo12:x"] {
+            assert!(!super::defines_a_name(unnamed), "{unnamed}");
+        }
+    }
 }

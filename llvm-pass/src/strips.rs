@@ -324,7 +324,8 @@ impl Shared<'_> {
             );
         }
 
-        let mut ends = store_on_exit(builder, blocks, self.exits, self.choice.counter, |_| builder.sub(counter, one));
+        let mut ends =
+            store_on_exit(builder, blocks, self.exits, self.choice.counter, |_| builder.sub(counter, one));
         let check = builder.new_block();
         latch.redirect(header, check);
         for phi in phis {

@@ -164,6 +164,11 @@ impl Builder {
         Value(llvm!(LLVMBuildSelect(self.raw, condition.0, yes.0, no.0, UNNAMED)))
     }
 
+    /// A select that becomes a branch if it is predictable, so that its result need not wait for the condition.
+    pub fn select_likely(&self, condition: Value, likely: Likely, yes: Value, no: Value) -> Value {
+        weigh(self.select(condition, yes, no), likely)
+    }
+
     /// The unsigned minimum.
     pub fn min(&self, left: Value, right: Value) -> Value {
         self.intrinsic("llvm.umin", left.ty(), &[left, right])
@@ -347,13 +352,7 @@ impl Builder {
     }
 
     pub fn branch(&self, condition: Value, likely: Likely, yes: Block, no: Block) -> Value {
-        let branch = Value(llvm!(LLVMBuildCondBr(self.raw, condition.0, yes.0, no.0)));
-        match likely {
-            Likely::Rarely => llvm!(forerun_set_weights(branch, 1, 2000)),
-            Likely::NearlyAlways => llvm!(forerun_set_weights(branch, 2000, 1)),
-            Likely::Unknown => {}
-        }
-        branch
+        weigh(Value(llvm!(LLVMBuildCondBr(self.raw, condition.0, yes.0, no.0))), likely)
     }
 
     /// Writes `if condition { yes } else { no }` at the end of an open block.
@@ -378,6 +377,16 @@ impl Builder {
         self.jump(after);
         self.at_end(after);
     }
+}
+
+fn weigh(choice: Value, likely: Likely) -> Value {
+    match likely {
+        _ if !matches!(choice.opcode(), Some(Opcode::LLVMBr | Opcode::LLVMSelect)) => {}
+        Likely::Rarely => llvm!(forerun_set_weights(choice, 1, 2000)),
+        Likely::NearlyAlways => llvm!(forerun_set_weights(choice, 2000, 1)),
+        Likely::Unknown => {}
+    }
+    choice
 }
 
 impl Drop for Builder {

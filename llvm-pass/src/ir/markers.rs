@@ -80,6 +80,13 @@ impl Builder {
 }
 
 impl Value {
+    /// Forbids inlining at this call.
+    pub fn keep_as_call(self) {
+        assert!(self.is_call());
+        self.remove_attribute("alwaysinline");
+        llvm!(LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, attribute(self, "noinline", 0)));
+    }
+
     /// Whether it is a call that can return a second time, as `setjmp` does.
     pub fn returns_twice(self) -> bool {
         let kind = attribute_kind("returns_twice");

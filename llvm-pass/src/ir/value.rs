@@ -191,6 +191,14 @@ impl Value {
         self.callee().is_some_and(|callee| callee.value().name().starts_with(prefix))
     }
 
+    /// The text of inline assembly.
+    pub fn assembly(self) -> Option<String> {
+        let called = self.is_call().then(|| llvm!(LLVMGetCalledValue(self.0)))?;
+        Self::new(llvm!(LLVMIsAInlineAsm(called)))?;
+        let mut length = 0;
+        Some(text(llvm!(LLVMGetInlineAsmAsmString(called, &mut length)), length))
+    }
+
     /// Whether it is a call that must stay just before its function's return.
     pub fn is_must_tail(self) -> bool {
         let must = llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;

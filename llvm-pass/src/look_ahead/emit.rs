@@ -1,100 +1,11 @@
 //! Writes a region's look-aheads. Neighbouring sites share what they both compute.
 
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::collections::{HashMap, HashSet};
 
-use super::safety::{self, Proof, Witnesses, base_of};
-use super::slice::{How, Node, Slice};
-use crate::ir::{Block, Builder, Likely, Module, Opcode, Predicate, Value, Variable};
-use crate::loops::{LoopId, Loops};
-
-/// One site's look-ahead, with all that it needs to know of the analyses, which will not last.
-pub struct Request {
-    slice: Slice,
-    /// The header of the loop that it looks ahead in.
-    pub header: Block,
-    /// The preheader's branch.
-    way_in: Value,
-    /// How often the back edge will be taken, if the slice is clamped.
-    backedges: Option<Value>,
-    /// The steps that are computed in the preheader, by phi.
-    steps: HashMap<Value, Value>,
-    /// The loads that need a range, and the accesses that give it.
-    ranges: Vec<(Value, Vec<Value>)>,
-    /// A load of every iteration that the look-ahead should follow, so that its page is known.
-    follows: Option<Value>,
-    inner_trips: u32,
-}
-
-impl Request {
-    /// Prepares a slice of loop `id`, if it is safe.
-    pub fn new(loops: &Loops, slice: Slice, id: LoopId, inner_trips: u32) -> Option<Self> {
-        let (header, (preheader, latch)) =
-            (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
-        let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
-        let (mut steps, mut ranges, mut follows) = (HashMap::new(), Vec::new(), None);
-        for node in slice.nodes() {
-            let load = node.source;
-            let mut accesses = match node.how {
-                How::Stepped(None) => {
-                    steps.insert(load, loops.analyses.expand(header, Some(load))?);
-                    continue;
-                }
-                How::Loaded(_, Proof::Between) => Vec::new(),
-                How::Loaded(_, Proof::SamePage) => {
-                    let block = load.block()?;
-                    if loops.of(block) == Some(id) && loops.analyses.dominates(block, latch) {
-                        follows = follows.or(Some(load));
-                    }
-                    // A queue is written ahead of where it is read, which vouches for the next page too.
-                    let stores: Vec<_> =
-                        loops.all[id].instructions().filter(|&it| stores_beside(it, load)).collect();
-                    if stores.is_empty() {
-                        continue;
-                    }
-                    stores
-                }
-                _ => continue,
-            };
-            accesses.push(load);
-            ranges.push((load, accesses));
-        }
-        Some(Self {
-            slice,
-            header,
-            way_in: preheader.terminator(),
-            backedges,
-            steps,
-            ranges,
-            follows,
-            inner_trips,
-        })
-    }
-
-    /// The program's accesses that the look-ahead watches.
-    pub fn watched(&self) -> impl Iterator<Item = Value> {
-        let watches =
-            |node: &&Rc<Node>| matches!(node.how, How::Remembered(_) | How::Loaded(_, Proof::SamePage));
-        let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
-        loads.chain(self.ranges.iter().flat_map(|(_, accesses)| accesses.iter().copied()))
-    }
-}
-
-/// Whether an instruction stores elements like those that a load reads, to another place of the same array.
-fn stores_beside(store: Value, load: Value) -> bool {
-    let (Some((written, size)), Some((read, same))) = (store.ordinary_access(), load.ordinary_access())
-    else {
-        return false;
-    };
-    let (left, right) = (base_of(written), base_of(read));
-    let reloaded =
-        left.is(Opcode::LLVMLoad) && right.is(Opcode::LLVMLoad) && left.operand(0) == right.operand(0);
-    store.is(Opcode::LLVMStore)
-        && size == same
-        && written != read
-        && !right.is(Opcode::LLVMPHI)
-        && (left == right || reloaded)
-}
+use super::request::{Ranged, Request, Witness, in_one_array};
+use super::safety::{self, Proof, Witnesses};
+use super::slice::{How, Node};
+use crate::ir::{Block, Builder, Likely, Module, Predicate, Value, Variable};
 
 /// Where and how far a node is computed.
 #[derive(Clone, Copy)]
@@ -121,6 +32,35 @@ pub struct Emitter<'a> {
     shorter: HashMap<Value, Value>,
     /// The same for the current iteration of an inner loop.
     computed_inside: HashMap<(Value, Value, bool), Value>,
+    /// For the loads of that loop which one guard serves: where they start, and their step.
+    rows: HashMap<Value, (Value, i64)>,
+}
+
+/// Gives the loads of each array one range, which costs less and knows more than one for each.
+fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMap<Value, Value>) {
+    let mut open: Vec<&Ranged> = requests.iter().flat_map(|request| &request.ranged).collect();
+    // Taken before any block is split.
+    let exits = open.iter().flat_map(|ranged| &ranged.witnesses).filter_map(|witness| witness.exit);
+    let starts: HashMap<_, _> = exits.map(|exit| (exit, exit.start())).collect();
+    while let Some(&first) = open.first() {
+        let together = |other: &mut &Ranged| other.load == first.load || in_one_array(other.load, first.load);
+        let array: Vec<_> = open.extract_if(.., together).collect();
+        // Of neighbouring accesses one is enough, and it should be one that always runs.
+        let mut all: Vec<_> = array.clone();
+        all.sort_by_key(|ranged| !ranged.unconditional);
+        let mut roots = HashSet::new();
+        let is_new = |witness: &&Witness| {
+            witness
+                .access
+                .access()
+                .is_some_and(|(address, _)| roots.insert(address.without_constant_offsets().0))
+        };
+        let place = |witness: &Witness| witness.exit.map_or(after[&witness.access], |exit| starts[&exit]);
+        let watched = all.iter().flat_map(|ranged| &ranged.witnesses).filter(is_new);
+        let watched: Vec<_> = watched.map(|witness| (witness.access, place(witness))).collect();
+        let loads: Vec<_> = array.iter().map(|ranged| (ranged.load, ranged.unconditional)).collect();
+        witnesses.watch_range(&loads, &watched);
+    }
 }
 
 impl<'a> Emitter<'a> {
@@ -134,12 +74,10 @@ impl<'a> Emitter<'a> {
     ) -> Self {
         let watched = requests.iter().flat_map(|request| request.watched());
         let after: HashMap<_, _> = watched.filter_map(|access| Some((access, access.next()?))).collect();
-        let mut witnesses = Witnesses::new(builder, module.zeros(safety::WIDEST_LOAD));
+        let mut witnesses = Witnesses::new(builder, module.zeros(safety::DUMMY_BYTES));
+        watch_ranges(&mut witnesses, requests, &after);
         let (mut remembered, mut countdowns) = (Vec::<(Value, Variable)>::new(), HashMap::new());
         for request in requests {
-            for (load, accesses) in &request.ranges {
-                witnesses.watch_range(*load, accesses, &after);
-            }
             for node in request.slice.nodes() {
                 let load = node.source;
                 match node.how {
@@ -170,8 +108,19 @@ impl<'a> Emitter<'a> {
                 });
             }
         }
-        let (computed, clamps, shorter, computed_inside) = Default::default();
-        Self { builder, witnesses, after, remembered, countdowns, computed, clamps, shorter, computed_inside }
+        let (computed, clamps, shorter, computed_inside, rows) = Default::default();
+        Self {
+            builder,
+            witnesses,
+            after,
+            remembered,
+            countdowns,
+            computed,
+            clamps,
+            shorter,
+            computed_inside,
+            rows,
+        }
     }
 
     /// The instruction before which these look-aheads of one loop go.
@@ -208,6 +157,7 @@ impl<'a> Emitter<'a> {
         };
         let mut at = At { request, ahead, inner: builder.number(0) };
         self.computed_inside.clear();
+        self.rows.clear();
         if request.inner_trips <= 1 || !request.slice.address.traits.inner {
             return prefetch(self.value(&request.slice.address, at));
         }
@@ -219,6 +169,16 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
+        for node in request.slice.nodes() {
+            let step =
+                request.ranged.iter().find(|ranged| ranged.load == node.source).and_then(|it| it.row_step);
+            if let (How::Loaded(address, _), Some(step)) = (&node.how, step) {
+                let first = self.value(address, at);
+                let first = self.witnesses.row(node.source, first, step, request.inner_trips);
+                self.rows.insert(node.source, (first, step));
+            }
+        }
+        self.computed_inside.clear();
         let (before, body, after) = (builder.current_block(), builder.new_block(), builder.new_block());
         builder.jump(body);
         builder.at_end(body);
@@ -272,6 +232,10 @@ impl<'a> Emitter<'a> {
             How::Computed(operands) => {
                 let operands = operands.iter().map(|operand| self.value(operand, at)).collect();
                 safety::repeat(builder, source, operands)
+            }
+            How::Loaded(..) if self.rows.contains_key(&source) => {
+                let (first, step) = self.rows[&source];
+                builder.opaque_load(source.ty(), self.advance(first, at.inner, constant(step)))
             }
             How::Loaded(address, proof) => {
                 let reached = if let Proof::Reached(conditions) = proof {

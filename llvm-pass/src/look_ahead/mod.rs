@@ -2,12 +2,14 @@
 //!
 //! The idea is Ainsworth and Jones's (Software Prefetching for Indirect Memory Accesses). The one
 //! invariant: no repeated load or division can fault, for any input. `safety` holds every argument for
-//! that. `slice` finds the computation and `emit` writes it; what pays is the planner's business.
+//! that. `slice` finds the computation, `request` prepares and `emit` writes it; what pays is the planner's business.
 
 mod emit;
+mod request;
 mod safety;
 mod slice;
 
-pub use emit::{Emitter, Request};
+pub use emit::Emitter;
+pub use request::Request;
 pub use safety::{Facts, base_of};
-pub use slice::{Reach, slice};
+pub use slice::{Reach, refills, slice};

@@ -20,8 +20,12 @@ use crate::loops::{LoopId, Loops};
 
 /// No supported system has smaller pages.
 const PAGE: u64 = 4096;
-/// The size of the dummy, and so of the widest load that is repeated.
+/// The widest load that is repeated.
 pub const WIDEST_LOAD: u64 = 64;
+/// The most bytes from the first load of a row to the last, if one guard serves them all.
+const LONGEST_ROW: u64 = 256;
+/// The dummy has room for such a row in either direction.
+pub const DUMMY_BYTES: u64 = LONGEST_ROW + WIDEST_LOAD;
 /// Larger loops are not searched for proofs, which bounds compile time.
 const MOST_BLOCKS: usize = 200;
 
@@ -213,7 +217,12 @@ pub fn repeat(builder: &Builder, instruction: Value, mut operands: Vec<Value>) -
         let arguments = operands.iter_mut().filter(|operand| operand.opcode().is_some());
         arguments.for_each(|argument| *argument = builder.freeze(*argument));
     }
-    builder.repeat(instruction, &operands)
+    let copy = builder.repeat(instruction, &operands);
+    // Inlined by a link-time optimiser, a body could assume that garbage arguments do not overflow.
+    if copy.callee().is_some() && !copy.calls("llvm.") {
+        copy.keep_as_call();
+    }
+    copy
 }
 
 /// Whole pages, from the lowest to the highest that was accessed from one base.
@@ -231,9 +240,15 @@ pub struct Witnesses<'a> {
     dummy: Value,
     /// The address that each load read last, or the dummy.
     latest: HashMap<Value, Variable>,
-    ranges: HashMap<Value, Range>,
+    /// Each load's range, and how often that covers the look-ahead.
+    ranges: HashMap<Value, (Range, Likely)>,
     /// Each variable, and its value when nothing is known.
     blanks: Vec<(Variable, Value)>,
+}
+
+/// Whether [`Witnesses::row`] can guard so many loads, `step` bytes apart.
+pub fn fits_a_row(step: i64, trips: u32) -> bool {
+    trips > 1 && step.unsigned_abs().saturating_mul(u64::from(trips - 1)) <= LONGEST_ROW
 }
 
 fn size_of_access(access: Value) -> u64 {
@@ -263,21 +278,20 @@ impl<'a> Witnesses<'a> {
         self.latest.insert(load, latest);
     }
 
-    /// Notes the range of `accesses`, which have the size of `load`. An access outside it widens it if
-    /// it has the base of those before, and starts it anew if not.
-    pub fn watch_range(&mut self, load: Value, accesses: &[Value], after: &HashMap<Value, Value>) {
-        if self.ranges.contains_key(&load) {
-            return;
-        }
+    /// Gives loads of one size a range, from accesses of that size; `true` marks those that it will seldom fail.
+    /// Each access comes with a place that it has run before, with no release since. An access outside the
+    /// range widens it if it has the base of those before, and starts it anew if not.
+    pub fn watch_range(&mut self, loads: &[(Value, bool)], accesses: &[(Value, Value)]) {
         let (builder, zero) = (self.builder, self.builder.number(0));
         let (range, last_base) =
             (Range { low: self.variable(zero), room: self.variable(zero) }, self.variable(zero));
-        let rest = builder.number(size_of_access(load) - 1);
+        let rest = builder.number(size_of_access(loads[0].0) - 1);
         // An atomic store may tell another thread to unmap the very page that it wrote.
-        let witnesses = accesses.iter().filter(|access| !access.may_release());
-        for (access, address) in witnesses.filter_map(|&access| Some((access, access.access()?.0))) {
-            builder.insert_before(after[&access], || {
-                let word = builder.to_word(address);
+        let witnesses = accesses.iter().filter(|(access, _)| !access.may_release());
+        for (address, place) in witnesses.filter_map(|&(access, place)| Some((access.access()?.0, place))) {
+            builder.insert_before(place, || {
+                // Concealed, or LLVM would keep a counter in the loop for each sum below.
+                let word = builder.conceal(builder.to_word(address));
                 builder.when(builder.not(self.covers(range, word)), Likely::Rarely, || {
                     let low = builder.and(word, builder.number(!(PAGE - 1)));
                     let last_byte = builder.or(builder.add(word, rest), builder.number(PAGE - 1));
@@ -296,7 +310,8 @@ impl<'a> Witnesses<'a> {
                 });
             });
         }
-        self.ranges.insert(load, range);
+        let likely = |seldom_fails| if seldom_fails { Likely::NearlyAlways } else { Likely::Unknown };
+        self.ranges.extend(loads.iter().map(|&(load, seldom_fails)| (load, (range, likely(seldom_fails)))));
     }
 
     fn covers(&self, range: Range, address: Value) -> Value {
@@ -313,6 +328,23 @@ impl<'a> Witnesses<'a> {
         self.blanks.iter().for_each(|&(variable, blank)| self.builder.set(variable, blank));
     }
 
+    /// An address from which `load` may be repeated `trips` times, `step` bytes apart: `first` if the range
+    /// covers both ends of that row, and so all between them, and a place in the dummy if not.
+    pub fn row(&self, load: Value, first: Value, step: i64, trips: u32) -> Value {
+        assert!(fits_a_row(step, trips));
+        let (builder, (range, likely)) = (self.builder, self.ranges[&load]);
+        let (first, length) = (builder.freeze(builder.to_word(first)), step * (i64::from(trips) - 1));
+        let start = builder.sub(first, builder.get(range.low));
+        let farthest = builder.max(start, builder.add(start, builder.number(length as u64)));
+        let covered = builder.compare(Predicate::LLVMIntULT, farthest, builder.get(range.room));
+        builder.select_likely(
+            covered,
+            likely,
+            first,
+            builder.add(self.dummy, builder.number((-length).max(0) as u64)),
+        )
+    }
+
     /// Repeats `load` at another address if its proof holds there, and at a harmless one if not.
     /// For [`Proof::Reached`], `reached` is whether all its conditions hold.
     pub fn load(&self, load: Value, address: Value, reached: Option<Value>) -> Value {
@@ -321,8 +353,8 @@ impl<'a> Witnesses<'a> {
         let address = builder.freeze(builder.to_word(address));
         let safe = if let Some(reached) = reached {
             builder.select(builder.freeze(reached), address, self.dummy)
-        } else if let Some(&range) = self.ranges.get(&load) {
-            builder.select(self.covers(range, address), address, self.dummy)
+        } else if let Some(&(range, likely)) = self.ranges.get(&load) {
+            builder.select_likely(self.covers(range, address), likely, address, self.dummy)
         } else if let Some(&latest) = self.latest.get(&load) {
             // An aligned load cannot straddle two pages. Aligning can only spoil a guess.
             let aligned =

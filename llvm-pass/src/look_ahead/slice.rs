@@ -13,6 +13,8 @@ const MOST_VALUES: usize = 96;
 const DEEPEST: u32 = 4;
 /// Enough for an append that stands behind a condition in an inner loop.
 const MOST_JOINS: u32 = 5;
+/// Enough for a partition into three.
+const MOST_REFILLS: usize = 2;
 
 /// How far a look-ahead may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,6 +104,8 @@ pub struct Slice {
     pub clamped: bool,
     /// The inner loop's test, and the outcome with which it goes on.
     pub inner_test: Option<(Rc<Node>, bool)>,
+    /// The load that it starts from, if it is one of the [`refills`].
+    pub refill: Option<Value>,
 }
 
 impl Slice {
@@ -154,12 +158,38 @@ pub fn slice(
         let address =
             slicer.node(address).filter(|node| node.traits.varies && node.traits.depth <= DEEPEST)?;
         let inner_test = inner.filter(|_| address.traits.inner).and_then(|inner| slicer.inner_test(inner));
-        let mut slice = Slice { address, clamped: false, inner_test };
+        let mut slice = Slice { address, clamped: false, inner_test, refill: None };
         slice.clamped =
             slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
         Some(slice)
     };
     inner.and_then(|inner| attempt(Some(inner))).filter(Slice::is_safe).or_else(|| attempt(None))
+}
+
+/// Other ways to the address of a slice. Where a loop puts a new element into a place and then looks at that
+/// place again, as a partition does, the address comes from wherever the new elements do.
+pub fn refills(facts: &Facts, slice: &Slice, id: LoopId) -> Vec<Slice> {
+    let may_stay = |node: &&Rc<Node>| matches!(&node.how, How::Loaded(place, _) if place.traits.guessed && place.traits.depth == 0);
+    let sources = |load: Value| {
+        let stores = facts.loops.all[id].instructions();
+        let stores = stores.filter(move |it| it.is(Opcode::LLVMStore) && it.operand(1) == load.operand(0));
+        let values = stores.map(|store| store.operand(0));
+        let values = values.flat_map(|value| value.incoming().into_iter().map(|(it, _)| it).chain([value]));
+        let is_source = move |value: &Value| {
+            let in_own_loop = value.block().and_then(|block| facts.loops.of(block)) == Some(id);
+            *value != load && value.is_simple_load() && value.ty() == load.ty() && in_own_loop
+        };
+        values.filter(is_source).map(move |source| (load, source))
+    };
+    let way = |(load, source): (Value, Value)| {
+        let mut slicer = Slicer { facts, id, certain: false, inner: None, known: HashMap::new() };
+        let instead = slicer.node(source).filter(|node| node.traits.varies)?;
+        slicer.known.insert(load, Some(instead));
+        let address = slicer.node(slice.address.source).filter(|node| node.traits.depth <= DEEPEST)?;
+        Some(Slice { address, clamped: false, inner_test: None, refill: Some(source) })
+    };
+    let places = slice.nodes().into_iter().filter(may_stay);
+    places.flat_map(|node| sources(node.source)).filter_map(way).take(MOST_REFILLS).collect()
 }
 
 struct Slicer<'a> {
@@ -243,7 +273,7 @@ impl Slicer<'_> {
             let start = self.node(source.incoming_from(preheader)?)?;
             let traits = start.traits;
             return Some(match step {
-                Some(Step::Constant(step)) if self.inner == Some(own) => {
+                Some(Step::Constant(step)) if self.inner == Some(own) && is_scalar(source) => {
                     (How::Inner(start, step), Traits { inner: true, ..traits.with(guessed) })
                 }
                 _ => (How::Same(start), traits),

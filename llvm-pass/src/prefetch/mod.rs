@@ -68,7 +68,9 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
     for (number, site) in plan.functions[index].sites.iter().enumerate() {
         let Some(&access) = accesses.get(site.access as usize) else { continue };
         match &site.decision {
-            Decision::Prefetch(prefetch) => wanted.push((access, prefetch, layout.offset(index, number))),
+            Decision::Prefetch(prefetch) => {
+                wanted.push((access, prefetch, layout.offset(index, number), site.evidence.stall_percent))
+            }
             other => remark(access, matches!(other, Decision::SharedWith(_)), &other.to_string()),
         }
     }
@@ -80,9 +82,9 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
     let (facts, surviving) = (Facts::new(&loops), loops::accesses(function));
     wanted.retain(|(access, ..)| surviving.contains(access));
     let governed: Vec<_> =
-        wanted.iter().map(|&(access, prefetch, _)| governed_loop(&loops, access, prefetch)).collect();
+        wanted.iter().map(|&(access, prefetch, ..)| governed_loop(&loops, access, prefetch)).collect();
     let mut regions: Vec<Region> = Vec::new();
-    for (&(access, prefetch, offset), own_choice) in wanted.iter().zip(&governed) {
+    for (&(access, prefetch, offset, stall_percent), own_choice) in wanted.iter().zip(&governed) {
         let task = own_choice.and_then(|own_choice| {
             // Regions do not nest: the outermost takes over the sites of those within it.
             let id = loops
@@ -90,7 +92,16 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
                 .filter(|id| governed.contains(&Ok(*id)))
                 .last()
                 .unwrap_or(own_choice);
-            Ok((id, Task { access, prefetch, offset, look_ahead: look_ahead(&facts, access, prefetch)? }))
+            Ok((
+                id,
+                Task {
+                    access,
+                    prefetch,
+                    stall_percent,
+                    offset,
+                    look_aheads: look_aheads(&facts, access, prefetch)?,
+                },
+            ))
         });
         match task {
             Ok((id, task)) => {
@@ -125,10 +136,10 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
     }
 }
 
-/// The look-ahead that a site asks for, if any, once it is proved safe.
-fn look_ahead(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Option<Request>, Reason> {
+/// The look-aheads that a site asks for, once they are proved safe.
+fn look_aheads(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Vec<Request>, Reason> {
     let Generator::LookAhead { outer, across_entries, inner_trips } = prefetch.generator else {
-        return Ok(None);
+        return Ok(Vec::new());
     };
     let loops = facts.loops;
     let find = || {
@@ -139,5 +150,8 @@ fn look_ahead(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result
         Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
-    Request::new(loops, slice, id, inner_trips).map(Some).ok_or(Reason::CouldFault)
+    let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };
+    let request = |slice| Request::new(loops, slice, id, inner_trips);
+    let first = request(slice).ok_or(Reason::CouldFault)?;
+    Ok([first].into_iter().chain(refills.into_iter().filter_map(request)).collect())
 }

@@ -22,9 +22,12 @@ use crate::strips::{Choice, Outline, Strips};
 pub struct Task<'a> {
     pub access: Value,
     pub prefetch: &'a Prefetch,
+    /// Its share of training's stalls.
+    pub stall_percent: u32,
     /// Where its slot and state lie in a thread's block.
     pub offset: u64,
-    pub look_ahead: Option<Request>,
+    /// None if its generator is of another kind.
+    pub look_aheads: Vec<Request>,
 }
 
 pub struct Region<'a> {
@@ -85,11 +88,10 @@ impl<'a> Region<'a> {
         self.outline = Outline::new(loops, self.id);
         self.releases = loops.all[self.id].instructions().filter(|it| it.may_release()).collect();
         for task in &self.tasks {
-            let blocks = match &task.look_ahead {
-                Some(request) => request.watched().filter_map(Value::block).chain([request.header]).collect(),
-                None => Vec::from_iter(task.access.block()),
-            };
-            let forms = blocks.into_iter().filter_map(|block| loops.all[loops.of(block)?].form);
+            let watched = task.look_aheads.iter().flat_map(Request::watched).filter_map(Value::block);
+            let own = task.access.block().filter(|_| task.look_aheads.is_empty());
+            let blocks = watched.chain(task.look_aheads.iter().map(|request| request.header)).chain(own);
+            let forms = blocks.filter_map(|block| loops.all[loops.of(block)?].form);
             self.touched_latches.extend(forms.map(|(_, latch)| latch.terminator()));
         }
     }
@@ -144,7 +146,7 @@ impl<'a> Region<'a> {
             distances.entry(planned).or_insert_with(|| switch.distance(frame.orders, planned));
         }
         self.write_look_aheads(switch, frame, &distances);
-        for task in self.tasks.iter().filter(|task| task.look_ahead.is_none()) {
+        for task in self.tasks.iter().filter(|task| task.look_aheads.is_empty()) {
             let address = task.access.access().expect("a site is an access").0;
             let prefetch = |future| task.prefetch_lines(builder, future);
             if let Generator::Stride { bytes, bind: false } = task.prefetch.generator {
@@ -180,8 +182,11 @@ impl<'a> Region<'a> {
 
     fn write_look_aheads(&self, switch: &Switch, frame: &Frame, distances: &HashMap<u32, Value>) {
         let builder = switch.builder;
-        let mut tasks: Vec<_> =
-            self.tasks.iter().filter_map(|task| Some((task, task.look_ahead.as_ref()?))).collect();
+        let mut tasks: Vec<_> = self
+            .tasks
+            .iter()
+            .flat_map(|task| task.look_aheads.iter().map(move |request| (task, request)))
+            .collect();
         if tasks.is_empty() {
             return;
         }
@@ -193,8 +198,7 @@ impl<'a> Region<'a> {
         builder.before(frame.start);
         emitter.forget(true);
         while let Some(&(_, first)) = tasks.first() {
-            let of_loop: Vec<_> =
-                tasks.extract_if(.., |(_, request)| request.header == first.header).collect();
+            let of_loop: Vec<_> = tasks.extract_if(.., |(_, request)| request.goes_with(first)).collect();
             let place = emitter.place(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
             emitter.move_on();
             self.insert(switch, frame, place, || {
@@ -256,7 +260,9 @@ fn drop_repeated_prefetches(function: Function) {
             .instructions()
             .filter(|call| call.calls("llvm.prefetch") && call.has_metadata("nosanitize"));
         for call in ours.collect::<Vec<_>>() {
-            if !fetched.insert(call.operand(0).without_constant_offsets()) {
+            let (line, writes) =
+                (call.operand(0).without_constant_offsets(), call.operand(1).as_integer() != Some(0));
+            if fetched.contains(&(line, true)) || !fetched.insert((line, writes)) {
                 call.erase();
             }
         }

@@ -11,6 +11,9 @@ use super::region::Region;
 use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
 use crate::strips::{Account, Outline};
 
+/// A region with this share of training's stalls stands to gain far more than its prefetches can cost.
+const PROMISING_PERCENT: u64 = 20;
+
 /// What a strip starts with.
 #[derive(Clone, Copy)]
 pub struct Orders {
@@ -38,7 +41,12 @@ impl Switch<'_> {
         let flag = |on: bool, flag: u64| if on { flag } else { 0 };
         let flags = flag(self.plan.governor, abi::GOVERNED)
             | flag(!self.plan.fixed_distance, abi::TUNABLE)
-            | flag(region.is_recursion, abi::RECURSION);
+            | flag(region.is_recursion, abi::RECURSION)
+            | flag(
+                region.tasks.iter().map(|task| u64::from(task.stall_percent)).sum::<u64>()
+                    >= PROMISING_PERCENT,
+                abi::PROMISING,
+            );
         let name = function.value().name();
         let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), region.place);
         let numbers =

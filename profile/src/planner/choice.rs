@@ -64,7 +64,8 @@ pub fn choose(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     }
     let creeps = matches!(described.motion, Motion::Stride(bytes) if bytes.unsigned_abs() <= LINE);
     let row_start = creeps.then(|| row_start(heat, site)).flatten();
-    if row_start.is_none() && (walks::leaping(&sampled.walks) < FEW_LEAPS || creeps_beside_a_miss(heat, site)) {
+    if row_start.is_none() && (walks::leaping(&sampled.walks) < FEW_LEAPS || creeps_beside_a_miss(heat, site))
+    {
         return Err(Reason::HardwareCovers);
     }
     if described.footprint.is_some_and(|bytes| bytes <= SMALL_FOOTPRINT) || is_small_table(heat, site) {

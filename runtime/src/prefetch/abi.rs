@@ -40,6 +40,8 @@ pub const GOVERNED: u64 = 1;
 pub const TUNABLE: u64 = 2;
 /// [`Region::flags`]: the region is a recursive function, and its iterations are calls.
 pub const RECURSION: u64 = 4;
+/// [`Region::flags`]: much of training's stall time was here, so in doubt it prefetches.
+pub const PROMISING: u64 = 8;
 
 /// One thread's orders for one region.
 #[repr(C)]
@@ -71,7 +73,7 @@ pub struct Region {
     pub block_bytes: u64,
     /// Where the region's slot lies in a block.
     pub offset: u64,
-    /// Any of [`GOVERNED`], [`TUNABLE`] and [`RECURSION`].
+    /// Any of [`GOVERNED`], [`TUNABLE`], [`RECURSION`] and [`PROMISING`].
     pub flags: u64,
     /// The plan's distance for its first site.
     pub distance: u64,

@@ -101,8 +101,11 @@ impl State {
 
     pub fn start(&mut self, region: &'static Region) {
         let flag = |flag: u64| region.flags & flag != 0;
-        self.governor
-            .write(Governor::new(Settings { tunable: flag(abi::TUNABLE), recursion: flag(abi::RECURSION) }));
+        self.governor.write(Governor::new(Settings {
+            tunable: flag(abi::TUNABLE),
+            recursion: flag(abi::RECURSION),
+            promising: flag(abi::PROMISING),
+        }));
         self.busy = true;
         compiler_fence(SeqCst);
         self.region = Some(region);

@@ -26,8 +26,8 @@ const LONGEST_BLIND_PAUSE: u64 = 1 << 28;
 const PAYBACK: u64 = 256;
 /// The same, after the loop's behaviour has changed, unless the last such change left the champion in place.
 const PAYBACK_AFTER_CHANGE: u64 = 64;
-/// The score of the recent trials that unseats the original code, in halves of a deviation.
-const LEANING: u64 = 2;
+/// The score of the recent trials that overrules what training suggests, in halves of a deviation.
+const LEANING: u64 = 4;
 /// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
 const STRIP_CYCLES: u64 = 1 << 20;
 /// A longer strip would be slow to notice that its iterations now miss the cache.
@@ -46,6 +46,8 @@ pub struct Settings {
     pub tunable: bool,
     /// Whether it is a recursive function. Its plain version counts only outermost calls.
     pub recursion: bool,
+    /// Whether it should prefetch while trials cannot tell. If not, the original code runs then.
+    pub promising: bool,
 }
 
 /// A way to run the loop.
@@ -235,14 +237,16 @@ impl Governor {
     fn weigh(&mut self, verdict: &Verdict) -> bool {
         let plain = self.champion == Arm::Plain;
         let score = if plain { verdict.score } else { verdict.score.reversed() };
+        // In an uneven loop, even a clear result may hold only for a phase that is over before the pause is.
+        let upset = verdict.upset.filter(|_| !verdict.uneven);
         if !verdict.learning {
             let together = self.leaning.followed_by(score);
-            let outdated = verdict.upset.is_some() && together.exceeds(0) != score.exceeds(0);
+            let outdated = upset.is_some() && together.exceeds(0) != score.exceeds(0);
             self.leaning = if outdated { score } else { together };
             self.uneven = verdict.uneven;
         }
-        // In doubt the original code runs, unless prefetching is ahead.
-        verdict.upset.unwrap_or(if plain { self.leaning.exceeds(LEANING) } else { !self.leaning.exceeds(0) })
+        let rival = if plain { self.leaning } else { self.leaning.reversed() };
+        upset.unwrap_or(rival.exceeds(if plain == self.settings.promising { 0 } else { LEANING }))
     }
 
     fn conclude(&mut self, verdict: Verdict) -> Order {

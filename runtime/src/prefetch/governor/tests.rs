@@ -2,7 +2,7 @@
 
 use super::*;
 
-const LOOP: Settings = Settings { tunable: true, recursion: false };
+const LOOP: Settings = Settings { tunable: true, recursion: false, promising: false };
 const SECOND: u64 = 3_000_000_000;
 
 struct Simulation {
@@ -139,7 +139,7 @@ fn a_first_walk_may_learn_but_endless_learning_is_stopped() {
 
 #[test]
 fn a_counter_that_jumps_or_stands_still_is_survived() {
-    let mut governor = Governor::new(Settings { tunable: true, recursion: true });
+    let mut governor = Governor::new(Settings { recursion: true, ..LOOP });
     for turn in 0..100_000_u64 {
         let cycles = [0, u64::MAX, 1, 1 << 40, 5000][(turn * turn / 7 % 5) as usize];
         let order = governor.next(Outcome { cycles, learning: turn % 97 < 30, ..Outcome::default() });
@@ -148,8 +148,8 @@ fn a_counter_that_jumps_or_stands_still_is_survived() {
 }
 
 /// The speed-up of a loop whose iterations cost from 4 to 1,000 cycles, in phases about as long as a window.
-fn uneven(seed: u64, cost: impl Fn(Arm, f64) -> f64) -> f64 {
-    let mut simulation = Simulation::new(LOOP, seed, (5, 100));
+fn uneven(promising: bool, seed: u64, cost: impl Fn(Arm, f64) -> f64) -> f64 {
+    let mut simulation = Simulation::new(Settings { promising, ..LOOP }, seed, (5, 100));
     let (mut left, mut plain) = (0, 0.0);
     let (mut spent, mut without) = (0.0, 0.0);
     while spent < 2.0 * SECOND as f64 {
@@ -174,9 +174,13 @@ fn uneven(seed: u64, cost: impl Fn(Arm, f64) -> f64) -> f64 {
 #[test]
 fn uneven_iterations_do_not_hide_a_gain_or_a_loss() {
     let always = |factor| move |arm, plain| if arm == Arm::Plain { plain } else { plain * factor };
-    let mean = |factor| (0..8).map(|seed| uneven(seed, always(factor))).sum::<f64>() / 8.0;
-    let (gain, loss) = (mean(0.8), mean(1.2));
-    assert!(gain > 1.2 && loss > 0.975, "{gain} where 1.25 is possible, {loss} where 1 is");
+    let mean =
+        |promising, factor| (0..8).map(|seed| uneven(promising, seed, always(factor))).sum::<f64>() / 8.0;
+    let (gain, loss) = (mean(true, 0.8), mean(false, 1.2));
+    assert!(gain > 1.22 && loss > 0.98, "{gain} where 1.25 is possible, {loss} where 1 is");
+    // Training may mislead.
+    let (gain, loss) = (mean(false, 0.8), mean(true, 1.2));
+    assert!(gain > 1.15 && loss > 0.96, "{gain} where 1.25 is possible, {loss} where 1 is");
 }
 
 #[test]
@@ -186,8 +190,8 @@ fn a_few_large_gains_outweigh_many_small_losses() {
         Arm::Prefetch(_) if plain >= 256.0 => plain / 2.0,
         Arm::Prefetch(_) => plain * 1.04,
     };
-    let mean = (0..8).map(|seed| uneven(seed, cost)).sum::<f64>() / 8.0;
-    assert!(mean > 1.08, "{mean} where 1.16 is possible, and a count of wins gives 1");
+    let mean = (0..8).map(|seed| uneven(true, seed, cost)).sum::<f64>() / 8.0;
+    assert!(mean > 1.12, "{mean} where 1.16 is possible, and a count of wins gives 1");
 }
 
 #[test]

@@ -1,0 +1,145 @@
+//! Gathers what a look-ahead needs of the analyses, which will not last until it is written.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::safety::{self, Proof, base_of};
+use super::slice::{How, Node, Slice};
+use crate::ir::{Block, Opcode, Step, Value};
+use crate::loops::{LoopId, Loops};
+
+/// One look-ahead.
+pub struct Request {
+    pub(super) slice: Slice,
+    /// The header of the loop that it looks ahead in.
+    pub header: Block,
+    /// The preheader's branch.
+    pub(super) way_in: Value,
+    /// How often the back edge will be taken, if the slice is clamped.
+    pub(super) backedges: Option<Value>,
+    /// The steps that are computed in the preheader, by phi.
+    pub(super) steps: HashMap<Value, Value>,
+    pub(super) ranged: Vec<Ranged>,
+    /// A load that the look-ahead should follow, so that its page is known.
+    pub(super) follows: Option<Value>,
+    pub(super) inner_trips: u32,
+}
+
+/// A load that is guarded by a range.
+pub(super) struct Ranged {
+    pub load: Value,
+    /// The accesses that give the range.
+    pub witnesses: Vec<Witness>,
+    /// Whether it runs in every iteration, so that its index is seldom one that the program avoids.
+    pub unconditional: bool,
+    /// Its step in the inner loop, if one guard can serve all its iterations there.
+    pub row_step: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Witness {
+    pub access: Value,
+    /// The exit of its inner loop, if it is enough to note the last address there.
+    pub exit: Option<Block>,
+}
+
+impl Request {
+    /// Prepares a slice of loop `id`, if it is safe.
+    pub fn new(loops: &Loops, slice: Slice, id: LoopId, inner_trips: u32) -> Option<Self> {
+        let (header, (preheader, _)) =
+            (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
+        let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
+        let (mut steps, mut ranged, mut follows) = (HashMap::new(), Vec::new(), slice.refill);
+        for node in slice.nodes() {
+            let load = node.source;
+            let stores = match node.how {
+                How::Stepped(None) => {
+                    steps.insert(load, loops.analyses.expand(header, Some(load))?);
+                    continue;
+                }
+                How::Loaded(_, Proof::Between) => Vec::new(),
+                How::Loaded(_, Proof::SamePage) => {
+                    if loops.of(load.block()?) == Some(id) && is_unconditional(loops, load) {
+                        follows = follows.or(Some(load));
+                    }
+                    // A queue is written ahead of where it is read, which vouches for the next page too.
+                    let stores: Vec<_> =
+                        loops.all[id].instructions().filter(|&it| stores_beside(it, load)).collect();
+                    if stores.is_empty() {
+                        continue;
+                    }
+                    stores
+                }
+                _ => continue,
+            };
+            let witness = |access| Witness { access, exit: last_exit(loops, id, access) };
+            ranged.push(Ranged {
+                load,
+                witnesses: [load].into_iter().chain(stores).map(witness).collect(),
+                unconditional: is_unconditional(loops, load),
+                row_step: row_step(loops, node, inner_trips),
+            });
+        }
+        let way_in = preheader.terminator();
+        Some(Self { slice, header, way_in, backedges, steps, ranged, follows, inner_trips })
+    }
+
+    /// The program's accesses that the look-ahead watches.
+    pub fn watched(&self) -> impl Iterator<Item = Value> {
+        let watches =
+            |node: &&Rc<Node>| matches!(node.how, How::Remembered(_) | How::Loaded(_, Proof::SamePage));
+        let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
+        let witnesses = self.ranged.iter().flat_map(|ranged| &ranged.witnesses);
+        loads.chain(witnesses.map(|witness| witness.access)).chain(self.follows)
+    }
+
+    /// Whether two look-aheads go to one place, where they share what both compute.
+    pub fn goes_with(&self, other: &Self) -> bool {
+        self.header == other.header && self.slice.refill == other.slice.refill
+    }
+}
+
+/// Whether two accesses are to elements of one size, from one base or from reloads of it.
+pub(super) fn in_one_array(left: Value, right: Value) -> bool {
+    let (Some((left, size)), Some((right, same))) = (left.ordinary_access(), right.ordinary_access()) else {
+        return false;
+    };
+    let (left, right) = (base_of(left), base_of(right));
+    let reloaded =
+        left.is(Opcode::LLVMLoad) && right.is(Opcode::LLVMLoad) && left.operand(0) == right.operand(0);
+    size == same && (left == right || reloaded)
+}
+
+/// Whether an instruction stores to another place of the array that a load reads.
+fn stores_beside(store: Value, load: Value) -> bool {
+    store.is(Opcode::LLVMStore)
+        && in_one_array(store, load)
+        && store.operand(1) != load.operand(0)
+        && !base_of(load.operand(0)).is(Opcode::LLVMPHI)
+}
+
+/// Whether an access runs in every whole iteration of its own loop.
+fn is_unconditional(loops: &Loops, access: Value) -> bool {
+    let latch = |block| Some(loops.all[loops.of(block)?].form?.1);
+    access
+        .block()
+        .is_some_and(|block| latch(block).is_some_and(|latch| loops.analyses.dominates(block, latch)))
+}
+
+/// The one exit of the inner loop around an access, if the access comes before it and its memory is still there.
+fn last_exit(loops: &Loops, id: LoopId, access: Value) -> Option<Block> {
+    let block = access.block()?;
+    let inner = loops.of(block).filter(|&inner| inner != id)?;
+    let [exit] = loops.exits(inner)[..] else { return None };
+    let quiet = loops.all[inner].instructions().all(|it| !it.may_release() && !it.is(Opcode::LLVMInvoke));
+    (quiet && loops.contains(id, exit) && loops.analyses.dominates(block, exit)).then_some(exit)
+}
+
+fn row_step(loops: &Loops, node: &Node, inner_trips: u32) -> Option<i64> {
+    let How::Loaded(address, _) = &node.how else { return None };
+    let header = loops.all[loops.of(node.source.block()?)?].header;
+    match address.traits.inner.then(|| loops.analyses.step(address.source, header))?? {
+        Step::Constant(step) if safety::fits_a_row(step, inner_trips) => Some(step),
+        _ => None,
+    }
+}
