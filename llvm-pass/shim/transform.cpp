@@ -109,6 +109,9 @@ void forerun_tidy(Function *F, AllocaInst *const *Variables, size_t Count, Modul
   Functions.invalidate(*F, InstSimplifyPass().run(*F, Functions));
   Functions.invalidate(*F, EarlyCSEPass().run(*F, Functions));
   Functions.invalidate(*F, ADCEPass().run(*F, Functions));
+  // It leaves dead blocks behind, whose branches would keep a loop from being extracted.
+  removeUnreachableBlocks(*F);
+  Functions.invalidate(*F, PreservedAnalyses::none());
 }
 
 void forerun_remark(Instruction *At, bool Done, const char *Text, size_t Length) {

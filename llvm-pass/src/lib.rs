@@ -13,6 +13,7 @@ extern crate llvm_sys_221 as llvm_sys;
 mod attributes;
 mod callgraph;
 mod entry;
+mod exempt;
 mod identity;
 mod instrument;
 mod ir;

@@ -8,7 +8,7 @@ use llvm_sys::prelude::LLVMModuleRef;
 
 use crate::ir::{Function, Manager, Module, Opcode};
 use crate::options::{Options, Stage};
-use crate::{attributes, instrument, prefetch};
+use crate::{attributes, exempt, instrument, prefetch};
 
 /// The translation unit that the pass works on.
 pub struct Unit<'a> {
@@ -41,16 +41,13 @@ pub fn run(
         );
         return Ok(false);
     }
-    let opted_out = module.annotated("no_forerun");
+    let (selected, beneath) = (exempt::selection(module, options), exempt::beneath_the_runtime(module));
     let open_to_us = |function: &Function| {
-        let name = function.value().name();
         function.is_emitted()
-            && !name.starts_with("__forerun_")
-            && !opted_out.contains(function)
-            && !["naked", "presplitcoroutine"].into_iter().any(|attribute| function.has_attribute(attribute))
-            && !function.is_resolver()
+            && !function.value().name().starts_with("__forerun_")
+            && !beneath.contains(function)
             && !function.calls_setjmp()
-            && options.selects(&name, &function.file().unwrap_or_else(|| source.clone()))
+            && selected(*function)
     };
     let functions = module.functions().into_iter().filter(open_to_us).collect();
     let unit = Unit {

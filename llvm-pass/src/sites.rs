@@ -132,12 +132,15 @@ fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap
             feeders,
             could_fault: !slice.is_safe(),
             past_end,
+            skips: slice.skips(),
         })
     });
     let description = &mut site.description;
     description.look_aheads = look_aheads.collect();
-    let computable =
-        description.look_aheads.iter().any(|it| it.in_loop == description.in_loop && !it.could_fault);
+    let computable = description
+        .look_aheads
+        .iter()
+        .any(|it| it.in_loop == description.in_loop && !it.could_fault && !it.skips);
     let step =
         (!loops.all[own].is_recursion).then(|| loops.analyses.step(site.address, loops.all[own].header));
     description.motion = match step.flatten() {

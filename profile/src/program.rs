@@ -119,4 +119,7 @@ pub struct LookAhead {
     pub could_fault: bool,
     /// Whether it is safe past the loop's last iteration too.
     pub past_end: bool,
+    /// Whether it rests on a counter that skips by unknown amounts, which it takes to be one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skips: bool,
 }

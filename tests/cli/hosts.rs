@@ -143,7 +143,7 @@ fn no_governor_and_distance_leave_nothing_to_the_run() {
     let untimed = |governor| plans::untimed(&project, Options { distance: Some(3), governor }).to_json();
     project.write("fixed.json", untimed(false)).write("plan.json", untimed(true));
     let ir = plans::compile(&project, "-O2", "fixed.json", "walks.c");
-    let (_, gather) = plans::definitions(&ir).find(|(name, _)| *name == "gather").unwrap();
+    let gather = &plans::definitions(&ir)["gather"];
     assert!(plans::prefetches(gather) && !gather.contains("__forerun_govern"), "{gather}");
 
     project.ok("forerun-cc -O2 -fforerun-use=plan.json walks.c main.o -o stage2");

@@ -9,15 +9,17 @@
 //! | `// remark: TEXT` | One of forerun's or the vectoriser's remarks for this line has the text. |
 //! | `// no remark: TEXT` | None has. |
 //! | `// prefetches` | The function that starts here has a prefetch instruction. |
+//! | `// prefetches: N apart` | It has none, and the part that was moved out of it has so many. |
 //! | `// same code` | The function that starts here has exactly the plain build's machine code. |
 
 use crate::plans;
 use crate::support::{Project, clangs, repository};
 
-/// The assembly of the function whose definition starts on a line of source.
-fn code<'a>(assembly: &'a str, line: &str) -> Vec<&'a str> {
+/// The assembly of the function whose definition starts on a line of source, or of a part of it.
+fn code<'a>(assembly: &'a str, line: &str, part: &str) -> Vec<&'a str> {
     let name = line.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap();
-    let (_, from) = assembly.split_once(&format!("\n{name}:")).expect("the function is in the assembly");
+    assert!(assembly.contains(&format!("\n{name}:")), "{name} is not in the assembly");
+    let from = assembly.split_once(&format!("\n{name}{part}:")).map_or("", |(_, from)| from);
     let lines = from.lines().take_while(|line| !line.starts_with(".Lfunc_end")).map(str::trim);
     // Labels and line numbers are counted through the whole file.
     let of_debugging = |line: &str| [".loc", ".Ltmp", "#", "//"].iter().any(|start| line.starts_with(start));
@@ -53,15 +55,18 @@ fn check(project: &Project, name: &str) -> Vec<String> {
     for (line, number) in source.lines().zip(1..) {
         let place = format!("{name}:{number}:");
         let said: Vec<_> = remarks.lines().filter(|remark| remark.starts_with(&place)).collect();
+        let is_prefetch = |it: &&str| it.starts_with("prefetch") || it.starts_with("prfm");
+        let count = |part| code(&prefetching, line, part).into_iter().filter(is_prefetch).count();
         for expectation in line.split("// ").skip(1).map(str::trim) {
             let holds = match expectation.split_once(": ").unwrap_or((expectation, "")) {
                 ("flags", _) => continue,
                 ("remark", text) => said.iter().any(|remark| remark.contains(text)),
                 ("no remark", text) => !said.iter().any(|remark| remark.contains(text)),
-                ("prefetches", _) => code(&prefetching, line)
-                    .iter()
-                    .any(|it| it.starts_with("prefetch") || it.starts_with("prfm")),
-                ("same code", _) => code(&prefetching, line) == code(&plain, line),
+                ("prefetches", "") => count("") + count(".prefetching") > 0,
+                ("prefetches", apart) => {
+                    count("") == 0 && format!("{} apart", count(".prefetching")) == apart
+                }
+                ("same code", _) => code(&prefetching, line, "") == code(&plain, line, ""),
                 _ => panic!("{place} {expectation:?} is no expectation"),
             };
             expectations += 1;

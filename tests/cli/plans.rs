@@ -1,5 +1,7 @@
 //! Plans that tests make themselves, so that they depend neither on timings nor on what is thought to pay.
 
+use std::collections::BTreeMap;
+
 use forerun_profile::plan::{self, Decision, Generator, Plan, Prefetch, Site};
 use forerun_profile::planner::{self, Options};
 use forerun_profile::program::Function;
@@ -129,12 +131,14 @@ fn force(function: &Function, dice: &mut Dice) -> Vec<(u32, Prefetch)> {
     prefetches
 }
 
-/// The definitions in a module's text, by name.
-pub fn definitions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
-    ir.split("\ndefine ").skip(1).filter_map(|text| {
-        let body = text.split("\n}\n").next()?;
-        Some((body.split_once('@')?.1.split_once('(')?.0, body))
-    })
+/// The functions in a module's text, by name, each with the parts that were moved out of it.
+pub fn definitions(ir: &str) -> BTreeMap<&str, String> {
+    let mut functions = BTreeMap::<_, String>::new();
+    for body in ir.split("\ndefine ").skip(1).filter_map(|text| text.split("\n}\n").next()) {
+        let name = body.split_once('@').unwrap().1.split(['.', '(']).next().unwrap();
+        functions.entry(name).or_default().push_str(body);
+    }
+    functions
 }
 
 /// Whether a definition prefetches.

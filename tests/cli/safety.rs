@@ -28,7 +28,7 @@ fn check(project: &Project, flags: &str) -> (usize, usize) {
         stays_clean("FORERUN_PREFETCH=on ./stage2 hostile");
         stays_clean("FORERUN_PREFETCH=off ./stage2 hostile");
         stays_clean("./stage2 hostile");
-        plans::definitions(&ir).filter(|(_, body)| has(body)).count()
+        plans::definitions(&ir).values().filter(|body| has(body)).count()
     };
     (count("planned.json", plans::prefetches), count("forced.json", plans::loads_ahead))
 }

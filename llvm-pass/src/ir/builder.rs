@@ -251,9 +251,18 @@ impl Builder {
         Value(access)
     }
 
+    /// Hides an access to a word of the runtime's. The mark is lost where LLVM merges two accesses, and the
+    /// thread sanitizer does not see a state pass to a new thread; but it finds no race between atomics.
+    fn of_state(&self, access: LLVMValueRef) -> Value {
+        if self.function.has_attribute("sanitize_thread") {
+            llvm!(LLVMSetOrdering(access, LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic));
+        }
+        self.unsanitized(access)
+    }
+
     /// Reads the runtime's memory.
     pub fn load(&self, ty: Type, pointer: Value) -> Value {
-        self.unsanitized(llvm!(LLVMBuildLoad2(self.raw, ty.0, pointer.0, UNNAMED)))
+        self.of_state(llvm!(LLVMBuildLoad2(self.raw, ty.0, pointer.0, UNNAMED)))
     }
 
     pub fn load_word(&self, pointer: Value, offset: usize) -> Value {
@@ -262,7 +271,7 @@ impl Builder {
 
     /// Writes the runtime's memory.
     pub fn store_word(&self, pointer: Value, offset: usize, value: Value) -> Value {
-        self.unsanitized(llvm!(LLVMBuildStore(self.raw, value.0, self.field(pointer, offset).0)))
+        self.of_state(llvm!(LLVMBuildStore(self.raw, value.0, self.field(pointer, offset).0)))
     }
 
     /// Like [`Self::store_word`], but visible to other threads only after all earlier writes.
@@ -275,7 +284,8 @@ impl Builder {
 
     /// Reads the program's memory so that the optimiser can conclude nothing from the read or its result.
     pub fn opaque_load(&self, ty: Type, address: Value) -> Value {
-        let load = self.load(ty, self.to_pointer(address));
+        let load =
+            self.unsanitized(llvm!(LLVMBuildLoad2(self.raw, ty.0, self.to_pointer(address).0, UNNAMED)));
         llvm!(LLVMSetVolatile(load.0, 1));
         llvm!(LLVMSetAlignment(load.0, 1));
         self.freeze(load)

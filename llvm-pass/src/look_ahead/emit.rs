@@ -34,6 +34,8 @@ pub struct Emitter<'a> {
     computed_inside: HashMap<(Value, Value, bool), Value>,
     /// For the loads of that loop which one guard serves: where they start, and their step.
     rows: HashMap<Value, (Value, i64)>,
+    /// The load that has run just before the current place, and its step.
+    followed: Option<(Value, i64)>,
 }
 
 /// Gives the loads of each array one range, which costs less and knows more than one for each.
@@ -120,22 +122,22 @@ impl<'a> Emitter<'a> {
             shorter,
             computed_inside,
             rows,
+            followed: None,
         }
     }
 
-    /// The instruction before which these look-aheads of one loop go.
-    pub fn place(&self, requests: &[&Request]) -> Value {
-        let header = requests[0].header;
-        let behind_countdown = || self.countdowns.get(&header).and_then(|next| next.next());
-        let behind_load = requests.iter().find_map(|request| self.after.get(&request.follows?).copied());
-        behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
-    }
-
-    /// Starts a new place, where nothing computed so far is available.
-    pub fn move_on(&mut self) {
+    /// Starts a new place for look-aheads that go together, where nothing computed so far is available.
+    /// Gives the instruction before which they go.
+    pub fn move_to(&mut self, requests: &[&Request]) -> Value {
         self.computed.clear();
         self.clamps.clear();
         self.shorter.clear();
+        let header = requests[0].header;
+        let behind_countdown = || self.countdowns.get(&header).and_then(|next| next.next());
+        let leader = requests.iter().find(|request| request.follows.is_some());
+        self.followed = leader.and_then(|request| request.follows.zip(request.follows_step));
+        let behind_load = leader.and_then(|request| self.after.get(&request.follows?).copied());
+        behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
     }
 
     /// Blanks every witness at the builder's position. `starting` also blanks the remembered values.
@@ -238,6 +240,13 @@ impl<'a> Emitter<'a> {
                 builder.opaque_load(source.ty(), self.advance(first, at.inner, constant(step)))
             }
             How::Loaded(address, proof) => {
+                let step =
+                    self.followed.filter(|&(load, _)| load == source && matches!(proof, Proof::SamePage));
+                if let Some(value) =
+                    step.and_then(|(_, step)| self.witnesses.load_in_page(source, at.ahead, step))
+                {
+                    return value;
+                }
                 let reached = if let Proof::Reached(conditions) = proof {
                     Some(conditions.iter().fold(builder.truth(true), |all, (condition, wanted)| {
                         let outcome = builder.freeze(self.value(condition, at));

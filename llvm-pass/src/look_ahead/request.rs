@@ -22,6 +22,8 @@ pub struct Request {
     pub(super) ranged: Vec<Ranged>,
     /// A load that the look-ahead should follow, so that its page is known.
     pub(super) follows: Option<Value>,
+    /// That load's step, if it is a constant.
+    pub(super) follows_step: Option<i64>,
     pub(super) inner_trips: u32,
 }
 
@@ -44,8 +46,9 @@ pub(super) struct Witness {
 }
 
 impl Request {
-    /// Prepares a slice of loop `id`, if it is safe.
-    pub fn new(loops: &Loops, slice: Slice, id: LoopId, inner_trips: u32) -> Option<Self> {
+    /// Prepares a slice of loop `id`, if it is safe. The loops within `around`, which is that loop or one that
+    /// encloses it in its region, are taken to be short.
+    pub fn new(loops: &Loops, slice: Slice, id: LoopId, around: LoopId, inner_trips: u32) -> Option<Self> {
         let (header, (preheader, _)) =
             (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
         let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
@@ -72,7 +75,7 @@ impl Request {
                 }
                 _ => continue,
             };
-            let witness = |access| Witness { access, exit: last_exit(loops, id, access) };
+            let witness = |access| Witness { access, exit: last_exit(loops, around, access) };
             ranged.push(Ranged {
                 load,
                 witnesses: [load].into_iter().chain(stores).map(witness).collect(),
@@ -80,8 +83,12 @@ impl Request {
                 row_step: row_step(loops, node, inner_trips),
             });
         }
+        let follows_step = follows.and_then(|load| match loops.analyses.step(load.operand(0), header)? {
+            Step::Constant(step) if safety::can_step_in_page(step) => Some(step),
+            _ => None,
+        });
         let way_in = preheader.terminator();
-        Some(Self { slice, header, way_in, backedges, steps, ranged, follows, inner_trips })
+        Some(Self { slice, header, way_in, backedges, steps, ranged, follows, follows_step, inner_trips })
     }
 
     /// The program's accesses that the look-ahead watches.

@@ -251,6 +251,11 @@ pub fn fits_a_row(step: i64, trips: u32) -> bool {
     trips > 1 && step.unsigned_abs().saturating_mul(u64::from(trips - 1)) <= LONGEST_ROW
 }
 
+/// Whether [`Witnesses::load_in_page`] takes this step.
+pub fn can_step_in_page(step: i64) -> bool {
+    (1..=PAGE).contains(&step.unsigned_abs())
+}
+
 fn size_of_access(access: Value) -> u64 {
     access.ordinary_access().map_or(WIDEST_LOAD, |(_, size)| size)
 }
@@ -342,6 +347,30 @@ impl<'a> Witnesses<'a> {
             likely,
             first,
             builder.add(self.dummy, builder.number((-length).max(0) as u64)),
+        )
+    }
+
+    /// Repeats `load` so many steps from the address that it read last if that is in the same page, and at
+    /// that very address if not. None if it has a range, which reaches farther.
+    pub fn load_in_page(&self, load: Value, steps: Value, step: i64) -> Option<Value> {
+        assert!(can_step_in_page(step));
+        let builder = self.builder;
+        let latest = builder.get(*self.latest.get(&load).filter(|_| !self.ranges.contains_key(&load))?);
+        // With at most a page of steps, nothing below can overflow.
+        let steps = builder.min(builder.freeze(steps), builder.number(PAGE));
+        let bytes = builder.mul(steps, builder.number(step as u64));
+        let most = if step > 0 { builder.number(PAGE - size_of_access(load)) } else { builder.number(0) };
+        let predicate = if step > 0 { Predicate::LLVMIntSLE } else { Predicate::LLVMIntSGE };
+        let within = builder.compare(
+            predicate,
+            builder.and(latest, builder.number(PAGE - 1)),
+            builder.sub(most, bytes),
+        );
+        Some(
+            builder.opaque_load(
+                load.ty(),
+                builder.add(latest, builder.select(within, bytes, builder.number(0))),
+            ),
         )
     }
 

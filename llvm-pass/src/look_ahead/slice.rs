@@ -63,6 +63,8 @@ pub struct Traits {
     pub inner: bool,
     /// It may change by much, so that it leaves its page.
     pub leaps: bool,
+    /// It rests on a counter that skips by amounts which are not known, and are taken to be one.
+    pub skips: bool,
     /// Some load has no proof.
     pub unproved: bool,
     /// The longest chain of loads whose addresses vary.
@@ -76,6 +78,7 @@ impl Traits {
             varies: self.varies || other.varies,
             inner: self.inner || other.inner,
             leaps: self.leaps || other.leaps,
+            skips: self.skips || other.skips,
             unproved: self.unproved || other.unproved,
             depth: self.depth.max(other.depth),
         }
@@ -111,6 +114,10 @@ pub struct Slice {
 impl Slice {
     pub fn is_safe(&self) -> bool {
         !self.address.traits.unproved
+    }
+
+    pub fn skips(&self) -> bool {
+        self.address.traits.skips
     }
 
     pub fn depth(&self) -> u32 {
@@ -296,6 +303,12 @@ impl Slicer<'_> {
                     let guessed =
                         !next.block().filter(|_| loops.computes(self.id, next)).is_none_or(unconditional);
                     let Some(next) = self.node(next) else {
+                        if source.ty().bits().is_some() && is_scalar(source) && adds_to(next, source) {
+                            return Some((
+                                How::Stepped(Some(1)),
+                                Traits { skips: true, guessed: true, ..varies },
+                            ));
+                        }
                         // Such as the base of an array that the loop now and then reallocates.
                         let stays = is_scalar(source) && may_be(next, source, MOST_JOINS);
                         return stays.then_some((
@@ -417,6 +430,11 @@ impl Slicer<'_> {
 fn may_be(value: Value, wanted: Value, joins: u32) -> bool {
     value == wanted
         || (joins > 0 && value.incoming().into_iter().any(|(it, _)| may_be(it, wanted, joins - 1)))
+}
+
+/// Whether a value is a sum of `counter` and something else.
+fn adds_to(value: Value, counter: Value) -> bool {
+    value.is(Opcode::LLVMAdd) && value.operands().contains(&counter)
 }
 
 fn is_scalar(value: Value) -> bool {

@@ -19,6 +19,9 @@ use crate::pass::Unit;
 use layout::Layout;
 use region::{Region, Task};
 
+/// In a loop of fewer iterations, the last address of each entry tells enough of an array's bounds.
+const SHORT_ROW: u64 = 24;
+
 /// Applies a plan to a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, String> {
     let layout = Layout::new(plan);
@@ -69,7 +72,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
         let Some(&access) = accesses.get(site.access as usize) else { continue };
         match &site.decision {
             Decision::Prefetch(prefetch) => {
-                wanted.push((access, prefetch, layout.offset(index, number), site.evidence.stall_percent))
+                wanted.push((access, prefetch, layout.offset(index, number), &site.evidence))
             }
             other => remark(access, matches!(other, Decision::SharedWith(_)), &other.to_string()),
         }
@@ -84,7 +87,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
     let governed: Vec<_> =
         wanted.iter().map(|&(access, prefetch, ..)| governed_loop(&loops, access, prefetch)).collect();
     let mut regions: Vec<Region> = Vec::new();
-    for (&(access, prefetch, offset, stall_percent), own_choice) in wanted.iter().zip(&governed) {
+    for (&(access, prefetch, offset, evidence), own_choice) in wanted.iter().zip(&governed) {
         let task = own_choice.and_then(|own_choice| {
             // Regions do not nest: the outermost takes over the sites of those within it.
             let id = loops
@@ -92,16 +95,9 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
                 .filter(|id| governed.contains(&Ok(*id)))
                 .last()
                 .unwrap_or(own_choice);
-            Ok((
-                id,
-                Task {
-                    access,
-                    prefetch,
-                    stall_percent,
-                    offset,
-                    look_aheads: look_aheads(&facts, access, prefetch)?,
-                },
-            ))
+            let look_aheads =
+                look_aheads(&facts, access, prefetch, (evidence.trips < SHORT_ROW).then_some(id))?;
+            Ok((id, Task { access, prefetch, stall_percent: evidence.stall_percent, offset, look_aheads }))
         });
         match task {
             Ok((id, task)) => {
@@ -136,8 +132,14 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
     }
 }
 
-/// The look-aheads that a site asks for, once they are proved safe.
-fn look_aheads(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Vec<Request>, Reason> {
+/// The look-aheads that a site asks for, once they are proved safe. `short_in` is its region, if its
+/// own loop is short.
+fn look_aheads(
+    facts: &Facts,
+    access: Value,
+    prefetch: &plan::Prefetch,
+    short_in: Option<LoopId>,
+) -> Result<Vec<Request>, Reason> {
     let Generator::LookAhead { outer, across_entries, inner_trips } = prefetch.generator else {
         return Ok(Vec::new());
     };
@@ -151,7 +153,8 @@ fn look_aheads(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Resul
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
     let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };
-    let request = |slice| Request::new(loops, slice, id, inner_trips);
+    let around = short_in.filter(|&region| outer == 0 && !loops.all[region].is_recursion).unwrap_or(id);
+    let request = |slice| Request::new(loops, slice, id, around, inner_trips);
     let first = request(slice).ok_or(Reason::CouldFault)?;
     Ok([first].into_iter().chain(refills.into_iter().filter_map(request)).collect())
 }

@@ -199,8 +199,7 @@ impl<'a> Region<'a> {
         emitter.forget(true);
         while let Some(&(_, first)) = tasks.first() {
             let of_loop: Vec<_> = tasks.extract_if(.., |(_, request)| request.goes_with(first)).collect();
-            let place = emitter.place(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
-            emitter.move_on();
+            let place = emitter.move_to(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
             self.insert(switch, frame, place, || {
                 for (task, request) in of_loop {
                     emitter.emit(request, distances[&task.prefetch.distance], |future| {

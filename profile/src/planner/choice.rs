@@ -3,7 +3,7 @@
 use super::heat::Heat;
 use super::lines::Choices;
 use super::pattern;
-use super::walks::{self, LINE, Walk};
+use super::walks::{self, LINE, SOME_LEAPS, Walk};
 use crate::plan::{Generator, MAX_INNER_TRIPS, Reason};
 use crate::program::{LookAhead, Motion};
 
@@ -19,8 +19,6 @@ const BEYOND_L2: u64 = 2 << 20;
 const MISSING: f64 = 15.0;
 /// Below this share of leaps, the hardware covers a site.
 const FEW_LEAPS: f64 = 0.03;
-/// Below this share it covers most of it.
-const SOME_LEAPS: f64 = 0.3;
 /// A row at an unpredictable place costs a miss, which matters until rows are this many bytes long.
 const LONG_ROW_BYTES: f64 = 2048.0;
 /// A site that runs in a smaller share of the iterations would mostly get useless prefetches.

@@ -1,6 +1,6 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
-use super::walks::{self, Walk};
+use super::walks::{self, SOME_LEAPS, Walk};
 use crate::plan::{Generator, Reason};
 use crate::program::{LookAhead, Site};
 use crate::samples::{FunctionSamples, Histogram};
@@ -112,10 +112,18 @@ impl<'a> Heat<'a> {
         })
     }
 
-    /// A site's look-ahead in the loop so many out from its own.
+    /// A site's look-ahead in the loop so many out from its own. One that guesses a counter's steps counts
+    /// only if an array that it reads first was seen to creep.
     pub fn look_ahead(&self, site: usize, outer: u32) -> Option<&'a LookAhead> {
         let id = self.outward(site).nth(outer as usize)?;
-        self.site(site).look_aheads.iter().find(|look_ahead| look_ahead.in_loop as usize == id)
+        let creeps = |&feeder: &u32| {
+            let walks = &self.sites[feeder as usize].walks;
+            !walks.is_empty() && walks::leaping(walks) < SOME_LEAPS
+        };
+        let found = self.site(site).look_aheads.iter().find(|look_ahead| look_ahead.in_loop as usize == id);
+        found.filter(|it| {
+            !it.skips || it.feeders.iter().any(creeps) || (it.depth == 0 && creeps(&(site as u32)))
+        })
     }
 
     /// The sites that a site's chosen generator loads from.

@@ -6,6 +6,8 @@ use crate::samples::Burst;
 
 /// The bytes in a cache line of every processor that we know of.
 pub const LINE: u64 = 64;
+/// Below this share of leaps, a walk mostly creeps.
+pub const SOME_LEAPS: f64 = 0.3;
 /// The hardware follows an address that is within a line of one of the last few.
 const STREAMS_FOLLOWED: usize = 4;
 

@@ -6,13 +6,14 @@ impl Writer {
     /// A loop, long if it is outermost and short if not.
     pub fn a_loop(&mut self, outer: &Scope) -> String {
         let scope = Scope { loops: outer.loops + 1, ..outer.clone() };
-        let (head, inside) = match self.dice.below(if self.tame { 6 } else { 10 }) {
+        let (head, inside) = match self.dice.below(if self.tame { 6 } else { 11 }) {
             0..=2 if outer.loops > 0 => self.row(outer, &scope),
             0..=4 => self.counted(&scope),
             5 => self.by_pointer(&scope),
             6 => self.until_sentinel(&scope),
             7 if outer.loops == 0 => return self.search(&scope),
             7 | 8 => self.chain(outer, &scope),
+            9 if outer.loops == 0 => return self.partition(&scope),
             _ => self.counted(&scope),
         };
         format!("{head} {{\n{}}}\n", self.block(&inside))
@@ -130,6 +131,21 @@ impl Writer {
         };
         let keep = if self.dice.one_in(2) { format!("{keep} = {it};") } else { String::new() };
         format!("{head} if ({found}) {{\n{}{keep} break; }}\n}}\n", self.block(&inside))
+    }
+
+    /// A loop that looks again at a place into which it has put another element.
+    fn partition(&mut self, scope: &Scope) -> String {
+        let (at, from, it) = (self.fresh("at"), self.fresh("from"), self.fresh("it"));
+        let (array, flag) = (self.dice.pick(&[self.array("a"), self.array("b")]), self.array("flag"));
+        let (first, more, next) =
+            self.dice.pick(&[("n / 2", "< n", "++"), ("n - 1", "> n / 2", "--"), ("0", "< n", "++")]);
+        let block = self.block(&scope.with_index(&it));
+        format!(
+            "for (long {at} = 0, {from} = {first}; {at} < n / 2 && {from} {more};) {{\n\
+             long {it} = R({array}[{at}]);\n\
+             if (R({flag}[{it}]) > 1) {at}++;\n\
+             else {{ SET({array}[{at}], R({array}[{from}])); {from}{next}; }}\n{block}}}\n"
+        )
     }
 
     /// A graph search, whose queue is written as it is read.

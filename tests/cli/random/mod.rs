@@ -111,7 +111,7 @@ fn check(project: &Project, batch: u64, tally: &mut Tally) {
     if !flags.contains("-O0") {
         let ir = project.read("programs.ll");
         let of_interest = |name: &str| ran.iter().any(|seed| name == format!("body{seed}"));
-        for (_, body) in plans::definitions(&ir).filter(|(name, _)| of_interest(name)) {
+        for (_, body) in plans::definitions(&ir).iter().filter(|(name, _)| of_interest(name)) {
             tally.optimised += 1;
             tally.prefetching += usize::from(plans::prefetches(body));
             tally.loading_ahead += usize::from(plans::loads_ahead(body));
