@@ -7,7 +7,7 @@ comma := ,
 LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
 
 .PHONY: build setup install test lint package test-install third-party bench-build help
-.PHONY: random test-aarch64
+.PHONY: random fuzz test-aarch64
 .PHONY: harness demo bench sweep bench-docs bench-record
 .NOTPARALLEL:
 
@@ -31,6 +31,9 @@ test: ## Run the tests, after installing the tools that they drive
 random: setup ## Check PROGRAMS (10000) random programs from number FIRST on, in both stages
 	FORERUN_RANDOM_PROGRAMS=$(or $(PROGRAMS),10000) FORERUN_RANDOM_FIRST=$(FIRST) \
 	    $(CARGO) test --locked --test cli random:: -- --nocapture
+
+fuzz: ## Fuzz the readers of each file format for SECONDS (60); TARGETS narrows it
+	scripts/fuzz $(or $(SECONDS),60) $(TARGETS)
 
 test-aarch64: ## Run the runtime and both stages for AArch64, under qemu-user
 	@scripts/setup --tests --aarch64
