@@ -1,7 +1,7 @@
 //! Runs a command so that the process between it and its caller does not show.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem, ptr};
@@ -60,8 +60,8 @@ impl Relay {
         }
     }
 
-    /// Runs a command to its end, and passes on the signals that other processes send to this one.
-    pub fn run(&self, command: &mut Command) -> io::Result<ExitStatus> {
+    /// Starts a command with the signals as this process's caller had them.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let earlier = self.earlier;
         // SAFETY: setting actions and the mask is safe between fork and exec.
         unsafe {
@@ -73,7 +73,11 @@ impl Relay {
                 Ok(())
             })
         };
-        let mut child = command.spawn()?;
+        command.spawn()
+    }
+
+    /// Waits for the command's end, and passes on the signals that other processes send to this one.
+    pub fn wait(&self, mut child: Child) -> io::Result<ExitStatus> {
         let id = child.id() as libc::pid_t;
         loop {
             if let Some(status) = child.try_wait()? {

@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use forerun_profile::live::{Options, Recorder, Scope};
+use forerun_profile::live::{Analysis, Options, Recorder, Scope};
 use forerun_runtime::record::abi::RING_RECORDS;
 
 use crate::catalog::PROGRAMS;
@@ -104,10 +104,11 @@ impl Bench<'_> {
         let start = Instant::now();
         let options =
             line.starts_with(DISCARD).then(|| Options { folder, scope: Scope::Discarded, export: None });
-        let recorder = options.map(Recorder::start).transpose()?;
+        let recorder = options.map(Recorder::new).transpose()?;
         recorder.iter().for_each(|recorder| recorder.attach(&mut command));
+        let analysis = recorder.map(Recorder::start).transpose()?;
         let output = shell::run(&mut command);
-        recorder.map(Recorder::finish);
+        analysis.map(Analysis::finish);
         Ok((start.elapsed().as_secs_f64(), output?))
     }
 
@@ -190,16 +191,18 @@ impl Bench<'_> {
     /// The paper sends a thread's id with each event. Here the ring says who sent, so the cost of the id
     /// is that of finding the ring through thread-local storage, which `global` does without.
     fn calls(&self, wanted_rate: f64) -> Result<Vec<Vec<String>>> {
+        // A loop that happens to straddle two cache lines takes half as long again, in any of the builds.
+        const FLAGS: &str = "-O2 -falign-loops=64";
         let script = format!(
             r#"calls="$SOURCES"/recording/calls.c
-            forerun-cc -O2 "$calls" -o plain
-            gcc -O2 "$calls" -o gcc
-            gcc -O2 -pg "$calls" -o gcc-pg
-            forerun-cc -O2 {STAGE_1} -fforerun-callgraph "$calls" -o stage-1
-            forerun-cc -O2 {STAGE_1} -fforerun-callgraph "$calls" -S -emit-llvm -o - | sed -E '
+            forerun-cc {FLAGS} "$calls" -o plain
+            gcc {FLAGS} "$calls" -o gcc
+            gcc {FLAGS} -pg "$calls" -o gcc-pg
+            forerun-cc {FLAGS} {STAGE_1} -fforerun-callgraph "$calls" -o stage-1
+            forerun-cc {FLAGS} {STAGE_1} -fforerun-callgraph "$calls" -S -emit-llvm -o - | sed -E '
                 s/ thread_local\(initialexec\)//
                 s/= .*@llvm.threadlocal.address.*@__forerun_thread.*/= bitcast ptr @__forerun_thread to ptr/' > global.ll
-            forerun-cc -O2 -Xclang -disable-llvm-passes -c global.ll
+            forerun-cc {FLAGS} -Xclang -disable-llvm-passes -c global.ll
             forerun-cc {STAGE_1} global.o -o global
             forerun-cc -O2 -DRING_RECORDS={RING_RECORDS} global.o "$SOURCES"/recording/unsent.c -o unsent"#
         );

@@ -3,7 +3,8 @@
 //! To count calls as the source has them, they are marked before any optimisation. The markers cost the
 //! inliner nothing and leave a function's hash alone, so most functions still match their stage-2 build.
 //! Those that do not are the ones where LLVM would have removed a call that has to be counted.
-//! After the loops are instrumented, the markers become sends.
+//! After the loops are instrumented, the markers become sends. A function that calls none sends its entry
+//! and its exit as one record.
 
 use std::collections::HashSet;
 use std::ffi::CStr;
@@ -23,8 +24,9 @@ use crate::send;
 /// Holds the [`Callees`] between the two passes.
 const NOTE: &CStr = c"forerun.callees";
 /// Each marker's argument is the function's number.
-const MARKERS: [(Kind, &CStr); 4] = [
+const MARKERS: [(Kind, &CStr); 5] = [
     (Kind::InlinedCall, c"__forerun_marker_call"),
+    (Kind::InlinedLeafCall, c"__forerun_marker_leaf"),
     (Kind::Return, c"__forerun_marker_return"),
     (Kind::Resume, c"__forerun_marker_resume"),
     (Kind::TailCall, c"__forerun_marker_tail"),
@@ -45,6 +47,7 @@ pub fn run(module: LLVMModuleRef, options: &Options) -> Result<bool, String> {
         let name = function.value().name();
         if function.blocks().next().is_none()
             || opted_out.contains(&function)
+            || !send::is_allowed_in(function)
             || ["naked", "presplitcoroutine"].into_iter().any(|attribute| function.has_attribute(attribute))
             || !options.selects(&name, &function.file().unwrap_or_else(|| source.clone()))
         {
@@ -65,7 +68,21 @@ pub fn run(module: LLVMModuleRef, options: &Options) -> Result<bool, String> {
 }
 
 fn mark(module: &Module, function: Function, number: u64) {
-    let mut places = vec![(function.gather_locals(), Kind::InlinedCall)];
+    let builder = Builder::new(function);
+    for (place, kind) in events(function) {
+        builder.before(place);
+        let name = MARKERS.iter().find(|(marked, _)| *marked == kind).expect("each kind has a marker").1;
+        builder.marker(module, name, builder.number(number));
+    }
+}
+
+/// A function's events, each with the instruction that it comes before.
+fn events(function: Function) -> Vec<(Value, Kind)> {
+    let start = function.gather_locals();
+    if !function.instructions().any(Value::may_run_a_function) {
+        return vec![(start, Kind::InlinedLeafCall)];
+    }
+    let mut places = vec![(start, Kind::InlinedCall)];
     for block in function.blocks() {
         let end = block.terminator();
         if let Some(call) = block.instructions().find(|call| call.is_must_tail()) {
@@ -79,13 +96,7 @@ fn mark(module: &Module, function: Function, number: u64) {
     let after = |at: Value| at.next().or_else(|| Some(at.block()?.successors().first()?.start()));
     let landings = function.instructions().filter(lands).filter_map(after).map(|at| (at, Kind::Resume));
     places.splice(1..1, landings);
-
-    let builder = Builder::new(function);
-    for (place, kind) in places {
-        builder.before(place);
-        let name = MARKERS.iter().find(|(marked, _)| *marked == kind).expect("each kind has a marker").1;
-        builder.marker(module, name, builder.number(number));
-    }
+    places
 }
 
 fn markers(function: Function) -> impl Iterator<Item = (Value, Kind)> {
@@ -127,13 +138,12 @@ impl Marked {
             let builder = Builder::new(function);
             function.gather_locals();
             for (marker, kind) in markers(function).collect::<Vec<_>>() {
-                let kind = if kind == Kind::InlinedCall && self.own_calls.contains(&marker) {
-                    Kind::Call
-                } else {
-                    kind
+                let kind = match kind {
+                    Kind::InlinedCall if self.own_calls.contains(&marker) => Kind::Call,
+                    Kind::InlinedLeafCall if self.own_calls.contains(&marker) => Kind::LeafCall,
+                    other => other,
                 };
-                // A resolver runs before threads have storage.
-                if !function.is_resolver() {
+                if send::is_allowed_in(function) {
                     builder.insert_before(marker, || {
                         let tag = builder.add(marker.operand(0), builder.number(kind.tag()));
                         let thread = send::thread(module, &builder);

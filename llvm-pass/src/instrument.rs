@@ -9,16 +9,20 @@ use std::path::Path;
 
 use forerun_profile::program::{self, Motion};
 use forerun_runtime::record::abi::{self, Slot};
+use forerun_runtime::record::event::Kind;
 
 use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value, Word};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
 use crate::sites::{self, Site};
-use crate::strips::{Choice, Outline};
+use crate::strips::{Account, Choice, Outline};
 use crate::{callgraph, identity, send};
 
 /// Each marked site costs a multiplication in every iteration, and few loops chase more pointers than this.
 const MARKED_SITES: usize = 4;
+/// A counted inner loop of at most so many instructions gets a third copy, for entries that need no strips.
+/// Cutting an entry into strips takes about a dozen, which a larger loop hides.
+const SMALL_LOOP: usize = 64;
 
 /// Instruments a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, folder: &Path) -> Vec<Function> {
@@ -36,7 +40,8 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
     let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
-        if !function.has_loop() && !unit.recursions.contains_key(&function) {
+        if !(function.has_loop() || unit.recursions.contains_key(&function)) || !send::is_allowed_in(function)
+        {
             continue;
         }
         let (id, build) = (identity::identify(function, &unit.source), identity::build(function, unit.level));
@@ -77,8 +82,8 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
 
 /// How a loop is instrumented.
 enum Shape {
-    /// It gets a recording twin.
-    Twinned(Outline),
+    /// It gets a recording twin, and perhaps a copy for whole entries.
+    Twinned { outline: Outline, runs_whole: bool },
     /// Its header counts, and each site asks whether to send. The preheader's branch enters it.
     Tested { header: Block, way_in: Option<Value>, is_recursion: bool },
 }
@@ -92,15 +97,28 @@ fn shapes(loops: &Loops, sites: &[Site]) -> Vec<(LoopId, Shape)> {
         .for_each(|id| wanted[id] = true);
     let shape = |id: LoopId| {
         let a_loop = &loops.all[id];
-        let outline = (a_loop.is_innermost && !a_loop.recurses).then(|| Outline::new(loops, id)).flatten();
-        let (header, way_in) = (a_loop.header, a_loop.form.map(|(preheader, _)| preheader.terminator()));
-        (
-            id,
-            outline
-                .map_or(Shape::Tested { header, way_in, is_recursion: a_loop.is_recursion }, Shape::Twinned),
-        )
+        if a_loop.is_innermost
+            && !a_loop.recurses
+            && let Some(outline) = Outline::new(loops, id)
+        {
+            // A whole entry is counted in advance, so no call may end it early.
+            let runs_whole = a_loop.is_counted
+                && a_loop.parent.is_some()
+                && a_loop.instructions().count() <= SMALL_LOOP
+                && !a_loop.instructions().any(Value::may_run_a_function);
+            return Shape::Twinned { outline, runs_whole };
+        }
+        let way_in = a_loop.form.map(|(preheader, _)| preheader.terminator());
+        Shape::Tested { header: a_loop.header, way_in, is_recursion: a_loop.is_recursion }
     };
-    (0..loops.all.len()).filter(|&id| wanted[id]).map(shape).collect()
+    (0..loops.all.len()).filter(|&id| wanted[id]).map(|id| (id, shape(id))).collect()
+}
+
+/// The sites, among a loop's own, whose addresses are marked.
+fn marked<'a>(sites: &[(usize, &'a Site)]) -> impl Iterator<Item = (usize, &'a Site)> {
+    let roams =
+        |site: &Site| site.description.motion == Motion::Chased && site.description.footprint.is_none();
+    sites.iter().copied().filter(move |(_, site)| roams(site)).take(MARKED_SITES)
 }
 
 /// Writes one function's calls to the recorder.
@@ -132,7 +150,9 @@ impl<'a> Recorder<'a> {
             let thread = send::thread(module, builder);
             let first = builder.load_word(registration, offset_of!(abi::Module, first_loop));
             let bytes = builder.mul(first, builder.number(size_of::<Slot>() as u64));
-            (thread, builder.offset(builder.field(thread, abi::SLOTS_OFFSET), bytes))
+            let slots = builder.offset(builder.field(thread, abi::SLOTS_OFFSET), bytes);
+            // Or else both terms of the sum would each hold a register through every loop.
+            (thread, builder.to_pointer(builder.conceal(builder.to_word(slots))))
         });
         Self { module, builder, registration, first_loop, first_site, thread, slots, body }
     }
@@ -144,26 +164,41 @@ impl<'a> Recorder<'a> {
             own.entry(site.description.in_loop as LoopId).or_default().push((number, site));
         }
         let own = |id: &LoopId| own.get(id).map_or(&[][..], Vec::as_slice);
-        // Twins come first, while their blocks are as they were found. Entries are counted on the way in.
         let entries: Vec<_> = shapes
             .iter()
             .filter_map(|(id, shape)| match shape {
-                Shape::Twinned(outline) => Some((*id, outline.way_in)),
+                Shape::Twinned { outline, .. } => Some((*id, outline.way_in)),
                 Shape::Tested { way_in, .. } => Some((*id, (*way_in)?)),
             })
             .collect();
+        for &(id, way_in) in &entries {
+            builder.before(way_in);
+            self.count_entry(id);
+        }
+        // Twins come first, while their blocks are as they were found.
         let mut twins = HashMap::new();
         for (id, shape) in shapes {
-            if let Shape::Twinned(outline) = shape {
+            if let Shape::Twinned { outline, runs_whole } = shape {
                 // A mark goes into the plain twin too, which then cannot do what a pragma asks.
-                if own(id).iter().any(|(_, site)| site.description.motion == Motion::Chased) {
+                if marked(own(id)).next().is_some() {
                     outline.drop_hints();
+                } else if *runs_whole {
+                    outline.add_whole_copy(
+                        builder,
+                        Likely::NearlyAlways,
+                        |strips| self.account(*id, strips),
+                        drop,
+                    );
                 }
                 twins.extend(outline.split(builder, || self.choose(*id, own(id).len())).twins);
             }
         }
         for (id, way_in) in entries {
-            builder.insert_before(way_in, || self.enter(id));
+            builder.insert_before(way_in, || {
+                builder.when(self.is_set(id, offset_of!(Slot, watch)), Likely::Rarely, || {
+                    self.tell("__forerun_enter", id, &[]);
+                });
+            });
         }
         for (id, shape) in shapes {
             let tested = if let Shape::Tested { header, is_recursion, .. } = *shape {
@@ -183,10 +218,7 @@ impl<'a> Recorder<'a> {
                     false => self.send(number, site.first),
                 });
             }
-            let chased = own(id).iter().filter(|(_, site)| site.description.motion == Motion::Chased);
-            for &(number, site) in
-                chased.filter(|(_, site)| site.description.footprint.is_none()).take(MARKED_SITES)
-            {
+            for (number, site) in marked(own(id)) {
                 for &access in [Some(&site.first), twins.get(&site.first)].into_iter().flatten() {
                     builder.insert_before(access, || self.mark(*id, number, access));
                 }
@@ -204,17 +236,32 @@ impl<'a> Recorder<'a> {
         self.module.call_runtime(self.builder, name, &[&about, more].concat(), false);
     }
 
-    fn enter(&self, id: LoopId) {
+    fn count_entry(&self, id: LoopId) {
         let (builder, slot) = (self.builder, self.slot(id));
         let entries = builder.load_word(slot, offset_of!(Slot, entries));
         builder.store_word(slot, offset_of!(Slot, entries), builder.add(entries, builder.number(1)));
-        let watched = builder.not(builder.is_zero(builder.load_word(slot, offset_of!(Slot, watch))));
-        builder.when(watched, Likely::Rarely, || self.tell("__forerun_enter", id, &[]));
+    }
+
+    fn is_set(&self, id: LoopId, field: usize) -> Value {
+        self.builder.not(self.builder.is_zero(self.builder.load_word(self.slot(id), field)))
     }
 
     fn is_recording(&self, id: LoopId) -> Value {
-        self.builder
-            .not(self.builder.is_zero(self.builder.load_word(self.slot(id), offset_of!(Slot, recording))))
+        self.is_set(id, offset_of!(Slot, recording))
+    }
+
+    /// Gives the budget to a whole entry, unless the recorder wants to hear of it.
+    fn account(&self, id: LoopId, strips: Block) -> Account {
+        let (builder, slot) = (self.builder, self.slot(id));
+        let is_wanted = builder.or(self.is_recording(id), self.is_set(id, offset_of!(Slot, watch)));
+        let unwanted = builder.new_block();
+        builder.branch(is_wanted, Likely::Rarely, strips, unwanted);
+        builder.at_end(unwanted);
+        let [allowance, scratch] =
+            [offset_of!(Slot, budget), offset_of!(Slot, scratch)].map(|field| builder.field(slot, field));
+        // The strips renew the budget, so the gate never has to ask.
+        let renew = self.module.structure(&[Word::Number(0)], true);
+        Account { allowance, renew, slot, declined: scratch, start: scratch, toll: scratch }
     }
 
     fn choose(&self, id: LoopId, sites: usize) -> Choice {
@@ -234,7 +281,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn send(&self, site: usize, access: Value) {
-        let tag = self.builder.number(abi::ACCESS + (self.first_site + site) as u64);
+        let tag = self.builder.number(Kind::Access.tag() + (self.first_site + site) as u64);
         send::record(self.module, self.builder, self.thread, self.registration, tag, self.address(access));
     }
 

@@ -6,7 +6,20 @@ use std::path::Path;
 
 use forerun_runtime::record::abi::{self, Record, Thread};
 
-use crate::ir::{Builder, Likely, Module, Predicate, Value, Word};
+use crate::ir::{Builder, Function, Likely, Module, Predicate, Value, Word};
+
+/// How far ahead a send asks for the ring's cache lines, which the recorder's core holds from the last lap.
+/// Without it each line stalls the stores: a counted call cost 60 to 80 cycles on Zen 3, and with it 10.
+const CLAIM_BYTES: usize = 2048;
+
+/// What the runtime's compiled code may call. A program may define these itself.
+const RUNTIME_CALLS: [&str; 6] = ["bcmp", "memcmp", "memcpy", "memmove", "memset", "strlen"];
+
+/// Whether a function may send. A resolver runs before threads have storage, and one that the runtime
+/// calls would enter the runtime again.
+pub fn is_allowed_in(function: Function) -> bool {
+    !function.is_resolver() && !RUNTIME_CALLS.contains(&&*function.value().name())
+}
 
 /// Makes an [`abi::Module`], which a constructor hands to the runtime function `register`.
 pub fn describe(
@@ -35,10 +48,11 @@ pub fn describe(
 
 /// The running thread's state.
 pub fn thread(module: &Module, builder: &Builder) -> Value {
-    let pointer = builder.thread_local(module.thread_pointer("__forerun_thread"));
+    let pointer = module.thread_pointer("__forerun_thread");
     let thread = builder.variable(builder.pointer);
-    builder.set(thread, builder.load(builder.pointer, pointer));
+    builder.set(thread, builder.load(builder.pointer, builder.thread_local(pointer)));
     builder.when(builder.is_zero(builder.get(thread)), Likely::Rarely, || {
+        // Given the address from above, LLVM would compute it there, on the common path.
         builder.set(thread, module.call_runtime(builder, "__forerun_attach", &[pointer], true));
     });
     builder.get(thread)
@@ -56,10 +70,11 @@ pub fn record(
     let tag = builder.add(builder.load_word(registration, offset_of!(abi::Module, first_site)), tag);
     let position = builder.load_word(thread, offset_of!(Thread, position));
     let index = builder.and(position, builder.number(abi::RING_RECORDS as u64 - 1));
-    let ring = builder.load(builder.pointer, builder.field(thread, offset_of!(Thread, ring)));
+    let ring = builder.field(thread, (abi::RING_RECORDS * size_of::<Record>()).wrapping_neg());
     let record = builder.offset(ring, builder.mul(index, builder.number(size_of::<Record>() as u64)));
     builder.store_word(record, offset_of!(Record, value), value);
     builder.store_word(record, offset_of!(Record, tag), tag);
+    builder.claim_line(module, builder.field(record, CLAIM_BYTES));
     let next = builder.add(position, builder.number(1));
     builder.publish_word(thread, offset_of!(Thread, position), next);
     let due =

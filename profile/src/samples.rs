@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use forerun_runtime::record::abi::Record;
+use forerun_runtime::record::codec::Codec;
 use serde::{Deserialize, Serialize};
 
 use crate::call_graph::CallGraph;
@@ -63,7 +65,7 @@ pub struct Burst {
     /// How many iterations it covers.
     pub iterations: u64,
     /// The accesses, in program order.
-    #[serde(with = "packed")]
+    #[serde(skip_serializing, deserialize_with = "from_hex")]
     pub accesses: Vec<Access>,
     /// The positions in `accesses` at which the loop was entered anew.
     pub entries: Vec<u32>,
@@ -97,7 +99,7 @@ pub struct Entry {
     /// How many iterations ran.
     pub trips: u64,
     /// The accesses of the first two.
-    #[serde(with = "packed")]
+    #[serde(skip_serializing, deserialize_with = "from_hex")]
     pub first: Vec<Access>,
 }
 
@@ -191,40 +193,24 @@ impl Histogram {
     }
 }
 
-/// Stores accesses as the raw profile packs its records, in hex.
-mod packed {
-    use forerun_runtime::record::abi::Record;
-    use forerun_runtime::record::codec::{Codec, MAX_RECORD_BYTES};
-    use serde::de::Error;
+impl From<Record> for Access {
+    fn from(record: Record) -> Self {
+        Self { site: record.subject(), address: record.value }
+    }
+}
 
-    use super::*;
-
-    pub fn serialize<S: serde::Serializer>(accesses: &[Access], out: S) -> Result<S::Ok, S::Error> {
-        let (mut codec, mut bytes) = (Codec::default(), [0; MAX_RECORD_BYTES]);
-        let mut hex = Vec::with_capacity(5 * accesses.len());
-        for access in accesses {
-            let len = codec.encode(Record { tag: access.site.into(), value: access.address }, &mut bytes);
-            for byte in &bytes[..len] {
-                hex.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
-            }
+/// A summary of version 1 has its accesses in the JSON: packed like records, in hex.
+fn from_hex<'a, D: serde::Deserializer<'a>>(input: D) -> Result<Vec<Access>, D::Error> {
+    let unpack = |hex: String| {
+        let digit = |letter: u8| char::from(letter).to_digit(16);
+        let pairs = hex.as_bytes().as_chunks().0.iter();
+        let bytes: Vec<_> =
+            pairs.map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect::<Option<_>>()?;
+        let (mut codec, mut rest, mut accesses) = (Codec::default(), &bytes[..], Vec::new());
+        while !rest.is_empty() {
+            accesses.push(codec.decode(&mut rest)?.into());
         }
-        out.serialize_str(&String::from_utf8_lossy(&hex))
-    }
-
-    pub fn deserialize<'a, D: serde::Deserializer<'a>>(input: D) -> Result<Vec<Access>, D::Error> {
-        let unpack = |hex: String| {
-            let digit = |letter: u8| char::from(letter).to_digit(16);
-            let pairs = hex.as_bytes().as_chunks().0.iter();
-            let bytes: Vec<_> = pairs
-                .map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8))
-                .collect::<Option<_>>()?;
-            let (mut codec, mut rest, mut accesses) = (Codec::default(), &bytes[..], Vec::new());
-            while !rest.is_empty() {
-                let record = codec.decode(&mut rest)?;
-                accesses.push(Access { site: record.subject(), address: record.value });
-            }
-            Some(accesses)
-        };
-        unpack(String::deserialize(input)?).ok_or_else(|| D::Error::custom("its accesses are garbled"))
-    }
+        Some(accesses)
+    };
+    unpack(String::deserialize(input)?).ok_or_else(|| serde::de::Error::custom("its accesses are garbled"))
 }

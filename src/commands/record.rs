@@ -52,17 +52,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     // Signals are held back first, so that the recorder's threads inherit that.
     let relay = Relay::begin();
-    let recorder = Recorder::start(options).context("cannot set up the shared memory").hint(
+    let recorder = Recorder::new(options).context("cannot set up the shared memory").hint(
         "it needs /proc, and no low `ulimit -v` or `-f`; a stage-1 program also records when run on its own",
     )?;
     let mut command = Command::new(&args.command[0]);
     recorder.attach(command.args(&args.command[1..]));
-    let status = relay
-        .run(&mut command)
+    let child = relay
+        .spawn(&mut command)
         .with_context(|| format!("cannot run {}", args.command[0].display()))
-        .hint("a program in this folder needs ./ before its name");
-    let outcome = recorder.finish();
-    let status = status?;
+        .hint("a program in this folder needs ./ before its name")?;
+    let analysis = recorder.start();
+    let status = relay.wait(child).context("cannot wait for the command")?;
+    let analysis = analysis.context("cannot start the analysis, so the command sampled on its own");
+    let outcome = analysis
+        .hint("raise `ulimit -u` and `ulimit -v`, or run the program without `forerun record`")?
+        .finish();
 
     print(&outcome, &args);
     if let Some(failure) = outcome.failures.first() {

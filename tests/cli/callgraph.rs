@@ -4,7 +4,6 @@ use crate::recording::*;
 use crate::support::{Project, for_each_clang};
 
 const FLAGS: &str = "-fforerun-generate=profile -fforerun-callgraph";
-const WAYS: [&str; 2] = ["", "forerun record -o profile --"];
 
 fn counts(project: &Project, command: &str) -> String {
     project.ok(&format!("rm -rf profile; {command} || true"));
@@ -43,6 +42,37 @@ fn counts_are_the_sources_through_exceptions() {
                     "{level} {way}"
                 );
             }
+        }
+    });
+}
+
+#[test]
+fn a_function_that_calls_none_takes_one_record() {
+    for_each_clang(|project| {
+        project.write(
+            "app.c",
+            "static int leaf(int n) { int local = n; return local + 1; }
+            int main(void) { for (int i = 0; i < 1000; i++) leaf(i); }",
+        );
+        project.ok(&format!("forerun-cc -O2 {FLAGS} app.c -o app"));
+        project.sh("forerun record -o profile -- ./app").succeeds().stderr_has("records 1002,");
+        assert_eq!(
+            project.ok("forerun callgraph profile --format tsv"),
+            "main\tleaf\t1000\n<root>\tmain\t1\n"
+        );
+    });
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_send_claims_the_rings_lines_for_writing_without_any_flag() {
+    for_each_clang(|project| {
+        project.write("app.c", "int main(void) {}");
+        for flags in ["-O0", "-O2 -masm=intel"] {
+            project
+                .sh(&format!("forerun-cc {flags} {FLAGS} -S app.c -o -"))
+                .succeeds()
+                .stdout_has("prefetchw");
         }
     });
 }

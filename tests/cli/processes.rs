@@ -6,8 +6,6 @@ use crate::recording::*;
 use crate::support::{Project, for_each_clang};
 
 const MILLION: u64 = 1_000_000;
-/// Each scene runs on its own and under the recorder.
-const WAYS: [&str; 2] = ["", "forerun record -o profile --"];
 
 fn is_root(project: &Project) -> bool {
     project.ok("id -u") == "0\n"
@@ -175,6 +173,25 @@ fn a_full_disk_costs_only_the_later_samples() {
     let (profile, warnings) = forerun_profile::raw::read(&[project.path("saved")]).unwrap();
     assert_straight_bursts(walk(&profile));
     assert!(warnings[0].contains("records were dropped"), "{warnings:?}");
+}
+
+#[test]
+fn a_program_may_define_the_string_functions_that_the_runtime_calls() {
+    let project = Project::new();
+    project.write(
+        "strings.c",
+        "typedef unsigned long Size;
+        static inline __attribute__((always_inline)) void put(char *to, char byte) { *to = byte; }
+        void *memcpy(void *to, const void *from, Size n) { while (n--) put(to + n, ((char *)from)[n]); return to; }
+        void *memset(void *to, int byte, Size n) { while (n--) put(to + n, byte); return to; }
+        Size strlen(const char *text) { Size n = 0; while (text[n]) n++; return n; }",
+    );
+    build(&project, "lists", "-fforerun-callgraph -fno-builtin strings.c");
+    for way in WAYS {
+        // A runtime that has entered itself spins with its signals blocked.
+        project.ok(&format!("rm -rf profile; {way} sh -c 'ulimit -t 20; exec ./lists straight 100000 100'"));
+        assert_eq!(walk(&profile_in(&project, "profile")).entries, 100);
+    }
 }
 
 #[test]

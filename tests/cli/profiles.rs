@@ -97,20 +97,25 @@ fn a_thousand_runs_merge_to_the_same_bounded_profile_in_any_order() {
 }
 
 /// The files come from tests/programs/recording/lists.c with `-O2 -fforerun-callgraph`, run as
-/// `lists straight 3000 12` on its own and under `forerun record --full`. Never regenerate them.
+/// `lists straight 3000 12` on its own and under `forerun record --full`. Version 2 also has a run of
+/// tests/programs/callgraph/exceptions.cpp, for its leaf calls. Never regenerate them.
 #[test]
-fn profiles_of_version_1_are_still_read() {
-    let project = Project::new();
-    project.ok(&format!("tar -xzf '{}'", repository("tests/fixtures/profiles-1.tar.gz").display()));
-    for folder in ["alone", "recorded"] {
-        let profile = profile_in(&project, folder);
-        assert_eq!((walk(&profile).iterations, walk(&profile).entries), (35_934, 12));
-        assert_straight_bursts(walk(&profile));
-        assert_eq!(walk(&profile).outlines[0].entries[0].first.len(), 2);
-        project
-            .sh(&format!("forerun callgraph {folder} --format tsv"))
-            .succeeds()
-            .stdout_has("main\twalk\t12\n");
+fn profiles_of_every_version_are_still_read() {
+    for version in 1..=VERSION {
+        let project = Project::new();
+        let archive = repository(&format!("tests/fixtures/profiles-{version}.tar.gz"));
+        project.ok(&format!("tar -xzf '{}'", archive.display()));
+        let calls = |folder| project.sh(&format!("forerun callgraph {folder} --format tsv")).succeeds();
+        for folder in ["alone", "recorded"] {
+            let profile = profile_in(&project, folder);
+            assert_eq!((walk(&profile).iterations, walk(&profile).entries), (35_934, 12));
+            assert_straight_bursts(walk(&profile));
+            assert_eq!(walk(&profile).outlines[0].entries[0].first.len(), 2);
+            calls(folder).stdout_has("main\twalk\t12\n");
+        }
+        assert_eq!(function(&profile_in(&project, "recorded"), "walk").sites[0].whole[0].accesses, 35_934);
+        if version > 1 {
+            calls("leaves").stdout_has("main\thandle()\t500\n");
+        }
     }
-    assert_eq!(function(&profile_in(&project, "recorded"), "walk").sites[0].whole[0].accesses, 35_934);
 }

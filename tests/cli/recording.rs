@@ -9,6 +9,9 @@ use forerun_profile::samples::{FunctionSamples, LoopSamples, Profile};
 
 use crate::support::Project;
 
+/// A program runs on its own, or under the recorder.
+pub const WAYS: [&str; 2] = ["", "forerun record -o profile --"];
+
 /// Builds one of tests/programs/recording for stage 1, under its own name.
 pub fn stage1(program: &str) -> Project {
     let project = Project::new();

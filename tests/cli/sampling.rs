@@ -3,7 +3,7 @@
 use forerun_profile::samples::Profile;
 
 use crate::recording::*;
-use crate::support::Project;
+use crate::support::{Project, for_each_clang};
 
 fn run(project: &Project, arguments: &str) -> (Profile, u64) {
     let steps = project.ok(&format!("rm -rf profile; ./lists {arguments}"));
@@ -48,6 +48,35 @@ fn long_entries_get_outlines_and_short_ones_lie_in_bursts() {
     let (profile, _) = run(&project, "straight 60 60");
     assert_eq!(walk(&profile).outlines, []);
     assert!(walk(&profile).bursts[0].entries.len() >= 8);
+}
+
+#[test]
+fn short_entries_of_a_counted_inner_loop_are_all_counted_and_lie_in_bursts() {
+    for_each_clang(|project| {
+        project.write(
+            "rows.c",
+            "long cells[7], sums[7];
+            int main(int argc, char **argv) {
+              for (long row = 0; row < 700000; row++) {
+                for (long i = 0; i <= row % (6 + argc); i++) sums[i] += cells[i];
+                __asm__ volatile(\"\" ::: \"memory\");
+              }
+            }",
+        );
+        project.ok("forerun-cc -O2 -fforerun-generate=profile rows.c -o rows; ./rows");
+        let profile = profile_in(project, "profile");
+        let inner = &function(&profile, "main").loops[1];
+        assert_eq!((inner.entries, inner.iterations), (700_000, 2_800_000));
+        assert!(!inner.bursts.is_empty());
+        for burst in &inner.bursts {
+            assert_eq!(burst.accesses.len() as u64, 2 * burst.iterations);
+            let trips: Vec<_> = burst.entries.windows(2).map(|pair| (pair[1] - pair[0]) / 2).collect();
+            assert!(
+                trips.len() > 100 && trips.windows(2).all(|pair| pair[1] == pair[0] % 7 + 1),
+                "{trips:?}"
+            );
+        }
+    });
 }
 
 #[test]

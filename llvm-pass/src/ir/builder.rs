@@ -36,7 +36,7 @@ pub struct Variable {
 }
 
 pub struct Builder {
-    raw: LLVMBuilderRef,
+    pub(super) raw: LLVMBuilderRef,
     context: LLVMContextRef,
     function: Function,
     variables: RefCell<Vec<Value>>,
@@ -93,7 +93,9 @@ impl Builder {
 
     pub fn variable(&self, ty: Type) -> Variable {
         let builder = llvm!(LLVMCreateBuilderInContext(self.context));
-        llvm!(LLVMPositionBuilderBefore(builder, LLVMGetFirstInstruction(self.function.entry().0)));
+        // The entry block is empty for a moment if it has just been split.
+        let entry = self.function.entry().0;
+        llvm!(LLVMPositionBuilder(builder, entry, LLVMGetFirstInstruction(entry)));
         let cell = Value(llvm!(LLVMBuildAlloca(builder, ty.0, UNNAMED)));
         llvm!(LLVMDisposeBuilder(builder));
         self.variables.borrow_mut().push(cell);

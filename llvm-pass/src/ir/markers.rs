@@ -73,6 +73,32 @@ impl Builder {
         llvm!(LLVMAddCallSiteAttribute(call.0, LLVMAttributeFunctionIndex, free));
     }
 
+    /// Asks for the right to write a cache line. For x86, LLVM makes that of [`Self::prefetch`] only under
+    /// a flag such as `-march`, although every processor since 2006 takes the instruction.
+    pub fn claim_line(&self, module: &Module, mut pointer: Value) {
+        if !module.target().starts_with("x86_64") {
+            return self.prefetch(pointer, true);
+        }
+        let (code, constraints) = ("prefetchw $0", "*m");
+        let ty = llvm!(LLVMFunctionType(LLVMVoidTypeInContext(context(pointer)), &mut pointer.ty().0, 1, 0));
+        let assembly = llvm!(LLVMGetInlineAsm(
+            ty,
+            code.as_ptr().cast(),
+            code.len(),
+            constraints.as_ptr().cast(),
+            constraints.len(),
+            1,
+            0,
+            llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
+            0
+        ));
+        let call = llvm!(LLVMBuildCall2(self.raw, ty, assembly, &mut pointer.0, 1, c"".as_ptr()));
+        llvm!(LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, attribute(pointer, "nounwind", 0)));
+        let pointee =
+            llvm!(LLVMCreateTypeAttribute(context(pointer), attribute_kind("elementtype"), self.word.0));
+        llvm!(LLVMAddCallSiteAttribute(call, 1, pointee));
+    }
+
     /// An address in this function's frame, above all that it calls.
     pub fn frame_address(&self) -> Value {
         self.to_word(self.intrinsic("llvm.addressofreturnaddress", self.pointer, &[]))
@@ -85,6 +111,13 @@ impl Value {
         assert!(self.is_call());
         self.remove_attribute("alwaysinline");
         llvm!(LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, attribute(self, "noinline", 0)));
+    }
+
+    /// Whether it is a call that may run a function, as any that touches memory is taken to.
+    pub fn may_run_a_function(self) -> bool {
+        let is_assembly = || !llvm!(LLVMIsAInlineAsm(LLVMGetCalledValue(self.0))).is_null();
+        let is_note = ["llvm.lifetime.", "llvm.assume"].into_iter().any(|name| self.calls(name));
+        self.is_call() && !is_note && (self.touches_memory() || !(self.calls("llvm.") || is_assembly()))
     }
 
     /// Whether it is a call that can return a second time, as `setjmp` does.

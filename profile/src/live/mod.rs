@@ -38,10 +38,8 @@ const FIRST_STREAM_BYTES: usize = 256 << 20;
 pub type Selector = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// How much is recorded.
-#[derive(Default)]
 pub enum Scope {
     /// Samples, as a stage-1 program takes on its own.
-    #[default]
     Sampled,
     /// Every access.
     Full,
@@ -52,7 +50,6 @@ pub enum Scope {
 }
 
 /// What to record, and where.
-#[derive(Default)]
 pub struct Options {
     /// The profile folder: absolute, and existing.
     pub folder: PathBuf,
@@ -109,37 +106,48 @@ struct Shared {
     command_ended: AtomicBool,
 }
 
+/// The memory that commands send into.
+pub struct Recorder(Arc<Shared>);
+
 /// A running analysis.
-pub struct Recorder {
+pub struct Analysis {
     shared: Arc<Shared>,
     monitor: thread::JoinHandle<Outcome>,
 }
 
 impl Recorder {
-    /// Creates the shared memory and starts the monitor.
-    pub fn start(options: Options) -> io::Result<Self> {
+    /// Creates the shared memory.
+    pub fn new(options: Options) -> io::Result<Self> {
         let mode = match options.scope {
             Scope::Sampled | Scope::Discarded => mode::SAMPLED,
             Scope::Full => mode::FULL,
             Scope::Functions(_) => mode::NARROWED,
         };
-        let shared = Arc::new(Shared {
+        Ok(Self(Arc::new(Shared {
             memory: Memory::create(&options.folder, mode)?,
             options,
             descriptions: Descriptions::default(),
             stream_bytes: Arc::new(FIRST_STREAM_BYTES.into()),
             command_ended: false.into(),
-        });
-        let monitor = Monitor::new(shared.clone())?;
-        Ok(Self { shared, monitor: thread::Builder::new().name("monitor".into()).spawn(|| monitor.run())? })
+        })))
     }
 
     /// Has a command, and whatever it starts, send to this recorder.
     pub fn attach(&self, command: &mut Command) {
-        command.env(OsStr::from_bytes(VARIABLE.to_bytes()), self.shared.memory.address());
-        command.env("FORERUN_PROFILE_DIR", &self.shared.options.folder);
+        command.env(OsStr::from_bytes(VARIABLE.to_bytes()), self.0.memory.address());
+        command.env("FORERUN_PROFILE_DIR", &self.0.options.folder);
     }
 
+    /// Starts the threads, best while the command loads. After a failure the command samples on its own.
+    pub fn start(self) -> io::Result<Analysis> {
+        let shared = self.0;
+        let spawn = |monitor: Monitor| thread::Builder::new().name("monitor".into()).spawn(|| monitor.run());
+        let monitor = Monitor::new(shared.clone()).and_then(spawn);
+        Ok(Analysis { monitor: monitor.inspect_err(|_| shared.memory.hub().closed.set(1))?, shared })
+    }
+}
+
+impl Analysis {
     /// Analyses what is left once the command has ended, and saves the results.
     pub fn finish(self) -> Outcome {
         self.shared.command_ended.store(true, Relaxed);

@@ -12,7 +12,7 @@ use forerun_runtime::sys;
 use super::policy::{Policy, RingLoad};
 use super::process::Process;
 use super::receiver::Receiver;
-use super::topology::Topology;
+use super::topology::{Topology, confine};
 use super::workers::Worker;
 use super::{Outcome, Shared};
 use crate::raw::thread::ThreadAnalysis;
@@ -41,6 +41,8 @@ pub struct Monitor {
     rings: BTreeMap<usize, Watched>,
     processes: BTreeMap<u64, Arc<Process>>,
     workers: Vec<Worker>,
+    /// The processors on which the monitor itself may run, once it has chosen.
+    range: Vec<usize>,
     /// Finishing a model can take seconds, so another thread does it.
     results: mpsc::SyncSender<Results>,
     saver: thread::JoinHandle<Outcome>,
@@ -61,6 +63,7 @@ impl Monitor {
             rings: BTreeMap::new(),
             processes: BTreeMap::new(),
             workers: vec![Worker::start(0, &shared)?],
+            range: Vec::new(),
             results,
             saver,
             totals: Outcome { most_workers: 1, ..Outcome::default() },
@@ -85,13 +88,13 @@ impl Monitor {
                 self.measure(std::mem::replace(&mut decided_at, Instant::now()).elapsed());
                 self.bound_memory();
             }
-            if is_due || changed {
-                self.steer(is_due, changed);
-            }
             if has_ended
                 && (self.rings.is_empty() || ended_at.get_or_insert_with(Instant::now).elapsed() > GRACE)
             {
                 return self.finish();
+            }
+            if is_due || changed {
+                self.steer(is_due, changed);
             }
             let nap = if has_ended { PERIOD / 10 } else { PERIOD };
             hub.monitor.wait(nap.as_micros() as u64, || {
@@ -188,7 +191,7 @@ impl Monitor {
 
         let current: Vec<_> = self.workers.iter().map(|worker| worker.processor).collect();
         let processors = self.policy.arrange(&current, &mut loads);
-        for (ring, load) in self.rings.values_mut().zip(loads) {
+        for (ring, load) in self.rings.values_mut().zip(loads.iter().copied()) {
             changed |= std::mem::replace(&mut ring.load, load).worker != load.worker;
         }
         for (number, (worker, processor)) in self.workers.iter_mut().zip(processors).enumerate() {
@@ -196,10 +199,14 @@ impl Monitor {
                 let its_own = self.rings.values().filter(|ring| ring.load.worker == Some(number));
                 worker.assign(its_own.map(|ring| ring.receiver.clone()).collect());
             }
-            if worker.processor != processor {
-                worker.place(processor, self.policy.allowed());
-                self.totals.moves += u64::from(processor.is_some());
-            }
+            self.totals.moves += u64::from(processor.is_some() && worker.processor != processor);
+            worker.place(processor, self.policy.range(number, processor, &loads));
+        }
+        let spare = self.policy.spare(&loads);
+        if self.range != spare {
+            // SAFETY: a running thread is not joined.
+            unsafe { confine(libc::pthread_self(), &spare) };
+            self.range = spare;
         }
     }
 

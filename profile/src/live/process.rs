@@ -12,9 +12,10 @@ use forerun_runtime::record::format::{Chunk, EXTENSION, Header, chunk};
 
 use super::{NamedStream, Outcome, Scope, Shared};
 use crate::program::Function;
-use crate::raw::file::{Damage, RawFile};
+use crate::raw::file::{Damage, Located, RawFile};
 use crate::raw::layout::{Layout, SitePlace, Sites};
-use crate::raw::run::{Run, summary_path};
+use crate::raw::run::Run;
+use crate::raw::summary;
 use crate::raw::thread::ThreadAnalysis;
 use crate::raw::whole::{Finished, Whole};
 
@@ -95,29 +96,29 @@ impl Process {
         let streams: Vec<_> = threads.into_iter().flat_map(|analysis| analysis.finish(&mut run)).collect();
         outcome.processes += 1;
         outcome.dropped = outcome.dropped.saturating_add(run.dropped());
-        if let Err(cause) = self.save_summary(&run, has_ended) {
+        if let Err(cause) = self.save_summary(run, has_ended) {
             outcome.failures.push(format!("cannot add the results to {}: {cause}", self.path.display()));
         }
         self.save_streams(streams, outcome);
     }
 
-    fn save_summary(&self, run: &Run, has_ended: bool) -> Result<(), Damage> {
-        let json = serde_json::to_vec(run).map_err(io::Error::other)?;
+    fn save_summary(&self, run: Run, has_ended: bool) -> Result<(), Damage> {
+        let bytes = summary::write(run);
         let chunk =
-            Chunk { kind: chunk::SUMMARY, length: json.len() as u64, ..Chunk::default() }.sealed(&[&json]);
-        let bytes = [&chunk.to_bytes()[..], &json].concat();
-        let raw = RawFile::open(&self.path)?;
-        if has_ended {
-            let file = File::options().write(true).open(&self.path)?;
-            file.write_all_at(&bytes, raw.header.length)?;
-            let length = raw.header.length + bytes.len() as u64;
-            return Ok(file.write_all_at(&Header { length, ..raw.header }.sealed().to_bytes(), 0)?);
-        }
-        // The process goes on writing its own file, so the summary goes beside it.
-        let header = Header { length: (Header::BYTES + bytes.len()) as u64, ..raw.header }.sealed();
-        Ok(create(&summary_path(&self.path), |out| {
-            out.write_all(&[&header.to_bytes()[..], &bytes].concat())
-        })?)
+            Chunk { kind: chunk::SUMMARY, length: bytes.len() as u64, ..Chunk::default() }.sealed(&[&bytes]);
+        let header = RawFile::open(&self.path)?.header;
+        let write = |file: &File, offset: u64| {
+            let located = Located { chunk, offset };
+            file.write_all_at(&chunk.to_bytes(), offset)?;
+            file.write_all_at(&bytes, located.end() - chunk.length)?;
+            file.write_all_at(&Header { length: located.end(), ..header }.sealed().to_bytes(), 0)
+        };
+        Ok(if has_ended {
+            write(&File::options().write(true).open(&self.path)?, header.length)
+        } else {
+            // The process goes on writing its own file, so the summary goes beside it.
+            create(&summary::path_beside(&self.path), |out| write(out.get_ref(), Header::BYTES as u64))
+        }?)
     }
 
     fn save_streams(&self, streams: Vec<(u32, Finished)>, outcome: &mut Outcome) {

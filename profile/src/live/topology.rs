@@ -1,6 +1,6 @@
 //! The processors that the recorder may use, and the caches that they share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -34,7 +34,7 @@ impl Topology {
     }
 
     /// Reads a folder laid out as sysfs. What it lacks is taken as cores of their own under one cache.
-    pub fn read(folder: &Path, allowed: Vec<usize>) -> Self {
+    fn read(folder: &Path, allowed: Vec<usize>) -> Self {
         let listed = fs::read_dir(folder).into_iter().flatten().flatten();
         let numbers =
             listed.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("cpu")?.parse().ok());
@@ -50,7 +50,8 @@ impl Topology {
             let core = first("topology/thread_siblings_list").unwrap_or(number);
             (number, Groups { core, last_cache: last_cache.unwrap_or(package), package })
         };
-        Self { processors: numbers.chain(allowed.iter().copied()).map(groups).collect(), allowed }
+        let numbers: BTreeSet<_> = numbers.chain(allowed.iter().copied()).collect();
+        Self { processors: numbers.into_iter().map(groups).collect(), allowed }
     }
 
     pub fn groups(&self, processor: usize) -> Groups {
@@ -59,6 +60,19 @@ impl Topology {
             last_cache: 0,
             package: 0,
         })
+    }
+}
+
+/// Lets a thread run only on these allowed processors, and says whether that worked.
+///
+/// # Safety
+/// The thread must not have been joined.
+pub unsafe fn confine(thread: libc::pthread_t, processors: &[usize]) -> bool {
+    // SAFETY: zeros are an empty set, the numbers came from such a set, and the caller vouches for the thread.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        processors.iter().for_each(|&processor| libc::CPU_SET(processor, &mut set));
+        libc::pthread_setaffinity_np(thread, size_of_val(&set), &set) == 0
     }
 }
 

@@ -9,10 +9,11 @@ use std::{io, thread};
 
 use super::Shared;
 use super::receiver::Receiver;
+use super::topology::confine;
 
 /// A thread with a processor of its own polls for this long before it sleeps. Waking it would cost the
-/// application a system call, and a busy one publishes again sooner than this.
-const SPIN: Duration = Duration::from_micros(400);
+/// application a system call, and one that is busy enough to earn it the processor publishes sooner.
+const SPIN: Duration = Duration::from_millis(2);
 /// Between two polls. Each takes a cache line that the application then has to take back.
 const PAUSES: usize = 32;
 /// The longest sleep, in case the application has overwritten the bell.
@@ -25,6 +26,7 @@ pub struct Worker {
     thread: thread::JoinHandle<()>,
     shared: Arc<Shared>,
     pub processor: Option<usize>,
+    range: Vec<usize>,
 }
 
 /// What the monitor tells it.
@@ -42,7 +44,7 @@ impl Worker {
         let thread = thread::Builder::new()
             .name(format!("analysis-{number}"))
             .spawn(move || work(number, &its_orders, &its_shared))?;
-        Ok(Self { number, orders, thread, shared, processor: None })
+        Ok(Self { number, orders, thread, shared, processor: None, range: Vec::new() })
     }
 
     pub fn assign(&self, rings: Vec<Arc<Receiver>>) {
@@ -51,18 +53,14 @@ impl Worker {
         self.shared.memory.hub().workers[self.number].ring();
     }
 
-    /// Pins the thread to one processor, or else lets it run on any that is allowed.
-    pub fn place(&mut self, processor: Option<usize>, allowed: impl Iterator<Item = usize>) {
-        // SAFETY: zeros are an empty set, the numbers came from such a set, and the thread is not joined.
-        let placed = unsafe {
-            let mut set = std::mem::zeroed();
-            allowed
-                .filter(|&each| processor.is_none_or(|only| only == each))
-                .for_each(|each| libc::CPU_SET(each, &mut set));
-            libc::pthread_setaffinity_np(self.thread.as_pthread_t(), size_of_val(&set), &set) == 0
-        };
-        self.processor = processor;
-        self.orders.has_own_processor.store(placed && processor.is_some(), Relaxed);
+    /// Lets the thread run on a range of processors, which may be one of its own.
+    pub fn place(&mut self, own: Option<usize>, range: Vec<usize>) {
+        if (own, &range) != (self.processor, &self.range) {
+            // SAFETY: only `retire` joins the thread.
+            let placed = unsafe { confine(self.thread.as_pthread_t(), &range) };
+            self.orders.has_own_processor.store(placed && own.is_some(), Relaxed);
+            (self.processor, self.range) = (own, range);
+        }
     }
 
     pub fn retire(self) {

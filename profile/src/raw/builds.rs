@@ -11,7 +11,7 @@ use forerun_runtime::record::format::chunk;
 
 use super::file::{Damage, RawFile};
 use super::layout::{Descriptions, Loaded, Unit};
-use super::list;
+use super::{list, summary};
 use crate::program::Function;
 use crate::samples::{FunctionSamples, Profile};
 
@@ -35,7 +35,7 @@ impl Survey {
                 None => drop(file.contents(located)?),
             }
         }
-        survey.lost_its_recorder &= !super::run::summary_path(path).exists();
+        survey.lost_its_recorder &= !summary::path_beside(path).exists();
         Ok(survey)
     }
 }

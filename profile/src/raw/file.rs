@@ -12,7 +12,6 @@ const MAX_CHUNK_BYTES: u64 = 1 << 30;
 
 /// What is wrong with a file.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)] // The messages explain each.
 pub enum Damage {
     #[error("{0}")]
     Unreadable(#[from] io::Error),

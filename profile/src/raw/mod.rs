@@ -4,12 +4,13 @@
 //! samples. So memory does not grow with their number, and their order leaves no trace in the result.
 
 mod builds;
-pub(crate) mod calls;
+mod calls;
 pub(crate) mod file;
 pub(crate) mod layout;
 mod marks;
 mod merge;
 pub(crate) mod run;
+pub(crate) mod summary;
 pub(crate) mod thread;
 pub(crate) mod whole;
 
@@ -23,7 +24,6 @@ use forerun_runtime::record::format::EXTENSION;
 use rayon::prelude::*;
 
 use self::builds::{Builds, Survey};
-pub use self::file::Damage;
 use self::layout::Descriptions;
 use self::run::Run;
 use crate::samples::Profile;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use forerun_runtime::record::abi::{Record, SLOTS_OFFSET, Thread};
@@ -15,14 +15,15 @@ use super::calls::CallTree;
 use super::file::{Damage, Located, RawFile, word_at};
 use super::layout::{Descriptions, Layout};
 use super::merge::add_count;
+use super::summary;
 use super::thread::ThreadAnalysis;
 use crate::program::Function;
-use crate::samples::{Access, LoopSamples, Profile, SiteSamples};
+use crate::samples::{Access, LoopSamples, MAX_COUNT, Profile, SiteSamples};
 
 /// Records decoded at a time.
 const BATCH: usize = 4096;
 
-/// What a process's threads showed. Its JSON is the summary that `forerun record` writes.
+/// What a process's threads showed.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
@@ -39,15 +40,12 @@ pub struct Run {
     layout: Arc<Layout>,
 }
 
-/// Where the summary of a process goes if that is still running when the recorder stops.
-pub fn summary_path(path: &Path) -> PathBuf {
-    path.with_extension("summary")
-}
-
 impl Run {
     pub fn read(path: &Path, descriptions: &Descriptions) -> Result<Self, Damage> {
-        let mut files =
-            [summary_path(path)].into_iter().filter(|beside| beside.exists()).chain([path.to_owned()]);
+        let mut files = [summary::path_beside(path)]
+            .into_iter()
+            .filter(|beside| beside.exists())
+            .chain([path.to_owned()]);
         files
             .try_fold(Self::default(), |run, path| Self::read_file(&RawFile::open(&path)?, descriptions, run))
     }
@@ -60,8 +58,7 @@ impl Run {
             if let Some(loaded) = descriptions.load(file, located)? {
                 layout.add(loaded);
             } else if located.chunk.kind == chunk::SUMMARY {
-                let summary = serde_json::from_slice(&file.contents(located)?);
-                run = summary.map_err(|cause| Damage::Invalid(format!("in its summary, {cause}")))?;
+                run = summary::read(&file.contents(located)?, file.header.version)?;
             } else {
                 threads.entry(located.chunk.thread).or_default().push(located);
             }
@@ -154,6 +151,14 @@ impl Run {
         self.call_numbers.get(&(parent, function)).copied()
     }
 
+    /// The accesses of each burst and of each outline's entry, in a fixed order.
+    pub fn lists_of_accesses(&mut self) -> impl Iterator<Item = &mut Vec<Access>> {
+        self.loops.values_mut().flat_map(|LoopSamples { bursts, outlines, .. }| {
+            let entries = outlines.iter_mut().flat_map(|outline| &mut outline.entries);
+            bursts.iter_mut().map(|burst| &mut burst.accesses).chain(entries.map(|entry| &mut entry.first))
+        })
+    }
+
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
@@ -219,9 +224,6 @@ fn keep_valid(samples: &mut LoopSamples, function: &Function, number: u32) {
             && burst.entries.last().is_none_or(|&last| (last as usize) < burst.accesses.len())
     });
     samples.outlines.retain(|outline| {
-        outline
-            .entries
-            .iter()
-            .all(|entry| entry.trips <= crate::samples::MAX_COUNT && entry.first.iter().all(is_own))
+        outline.entries.iter().all(|entry| entry.trips <= MAX_COUNT && entry.first.iter().all(is_own))
     });
 }

@@ -10,15 +10,16 @@
 //! iteration:     if slot.budget <= 0: __forerun_tick(thread, &module, loop, sites in the loop)
 //!                slot.budget -= 1, and run the iteration with sends if slot.recording
 //! send:          p = thread.position
-//!                thread.ring[p % RING_RECORDS] = Record { address, tag: ACCESS | module.first_site + site }
+//!                ring[p % RING_RECORDS] = Record { address, tag: Access | module.first_site + site }
 //!                thread.position = p + 1 (release)
 //!                if p + 1 >= thread.stop: __forerun_attend(thread, tag, address)
 //! chased site:   if address * MARK_FACTOR < slot.mark_below: __forerun_mark(thread, &module, loop, site, address)
 //! ```
 //!
 //! An innermost loop holds its budget in a register and writes it back when it leaves or calls
-//! `__forerun_tick`. A send comes just before its access. `__forerun_attach` never returns null, and
-//! `__forerun_tick` always leaves a positive budget. `loop` and `site` count from zero in each module.
+//! `__forerun_tick`; it may also pay for a whole entry in advance. A send comes just before its access.
+//! `__forerun_attach` never returns null, and `__forerun_tick` always leaves a positive budget. `loop` and
+//! `site` count from zero in each module.
 //!
 //! For a call graph the pass emits a second [`Module`], whose sites are the unit's functions, hands it
 //! to `__forerun_register_calls`, and sends the call events of [`Kind`](super::event::Kind).
@@ -36,8 +37,6 @@ pub const RING_RECORDS: usize = 1 << 14;
 pub const MODULE_LOOPS: usize = 1 << 16;
 /// The multiplier of the address hash that picks the same addresses in every walk.
 pub const MARK_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-/// The bits of a tag that say "an access"; the low 32 bits are the site.
-pub const ACCESS: u64 = 1 << 56;
 
 /// One translation unit, as the pass describes it.
 #[repr(C)]
@@ -60,16 +59,15 @@ pub struct Module {
 
 /// The start of a thread's state. Its address stays valid for the life of the process.
 ///
-/// It lies right after its ring, and both lie in the profile file: the order of its fields is part of
-/// the file's format.
+/// It lies right after its ring of [`RING_RECORDS`], and both lie in the profile file: the order of its
+/// fields is part of the file's format.
 #[repr(C)]
 pub struct Thread {
     /// How many records the thread has sent.
     pub position: Word,
     /// The position from which each send calls the recorder.
     pub stop: Word,
-    /// The address of [`RING_RECORDS`] records.
-    pub ring: Word,
+    reserved: Word,
     /// The records before this position have left the ring.
     pub drained: Word,
     /// How many records were lost.
@@ -99,6 +97,8 @@ pub struct Slot {
     pub entries: Word,
     /// Hashes below this are marked.
     pub mark_below: Word,
+    /// Takes what the code that both stages share writes for stage 2 alone.
+    pub scratch: Word,
     pub(super) schedule: Schedule,
 }
 

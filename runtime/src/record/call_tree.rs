@@ -78,13 +78,11 @@ impl Tree<'_> {
     pub fn apply(&mut self, record: Record) -> Result<(), Full> {
         let (function, address) = (record.subject(), record.value);
         match record.kind() {
-            Some(Kind::Call) => {
-                self.leave_frames_below(address.saturating_add(1));
+            Some(kind @ (Kind::Call | Kind::InlinedCall | Kind::LeafCall | Kind::InlinedLeafCall)) => {
+                let has_own_frame = matches!(kind, Kind::Call | Kind::LeafCall);
+                self.leave_frames_below(address.saturating_add(has_own_frame.into()));
                 self.call(function, address, 1)?;
-            }
-            Some(Kind::InlinedCall) => {
-                self.leave_frames_below(address);
-                self.call(function, address, 1)?;
+                self.depth -= usize::from(matches!(kind, Kind::LeafCall | Kind::InlinedLeafCall));
             }
             Some(Kind::Inherited) => self.call(function, address, 0)?,
             Some(Kind::Return) => self.depth = self.find_frame(function, address).unwrap_or(self.depth),

@@ -43,9 +43,20 @@ fn place(tag: u64) -> usize {
 }
 
 impl Codec {
+    /// Writes records while there is room for one more, and returns the numbers of bytes and of records.
+    pub fn encode_all(&mut self, records: impl Iterator<Item = Record>, out: &mut [u8]) -> (usize, u64) {
+        let (mut len, mut count) = (0, 0);
+        for record in records {
+            let Some(room) = out[len..].first_chunk_mut() else { break };
+            len += self.encode(record, room);
+            count += 1;
+        }
+        (len, count)
+    }
+
     /// Writes a record, and returns how many bytes it took.
     #[inline]
-    pub fn encode(&mut self, record: Record, out: &mut [u8; MAX_RECORD_BYTES]) -> usize {
+    fn encode(&mut self, record: Record, out: &mut [u8; MAX_RECORD_BYTES]) -> usize {
         let place = place(record.tag);
         let recent = &mut self.0[place];
         let mut len = 1;
@@ -97,15 +108,11 @@ mod tests {
     use super::*;
 
     fn packed_size(records: &[Record]) -> usize {
-        let (mut encoder, mut decoder, mut bytes) = (Codec::default(), Codec::default(), Vec::new());
-        for &record in records {
-            let mut out = [0; MAX_RECORD_BYTES];
-            let len = encoder.encode(record, &mut out);
-            bytes.extend_from_slice(&out[..len]);
-        }
-        let mut rest = &bytes[..];
+        let mut bytes = vec![0; MAX_RECORD_BYTES * records.len()];
+        let (len, _) = Codec::default().encode_all(records.iter().copied(), &mut bytes);
+        let (mut decoder, mut rest) = (Codec::default(), &bytes[..len]);
         assert_eq!(std::iter::from_fn(|| decoder.decode(&mut rest)).collect::<Vec<_>>(), records);
-        bytes.len()
+        len
     }
 
     #[test]

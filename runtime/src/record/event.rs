@@ -3,7 +3,7 @@
 //! A tag holds the kind in its top byte, a detail in the next three, and a subject in the low four:
 //! a loop, a site or a function, numbered through the whole process.
 
-use super::abi::{ACCESS, Record};
+use super::abi::Record;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
@@ -71,6 +71,10 @@ kinds! {
     NewThread = 21,
     /// The function with that frame returns through the call that follows.
     TailCall = 22,
+    /// Like `Call` with its `Return`, for a function that calls no other.
+    LeafCall = 23,
+    /// Like `InlinedCall` with its `Return`, for a function that calls no other.
+    InlinedLeafCall = 24,
 }
 
 impl Kind {
@@ -85,8 +89,6 @@ impl Kind {
         Record { tag: self.tag() | u64::from(subject), value }
     }
 }
-
-const _: () = assert!(Kind::Access.tag() == ACCESS);
 
 impl Record {
     /// The loop, site or function concerned.

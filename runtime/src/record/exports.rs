@@ -12,8 +12,8 @@ use super::sender::Sender;
 /// What all threads use if there was no memory for the process, so that no module is registered.
 #[repr(C, align(128))]
 struct LastResort {
+    ring: UnsafeCell<[Record; RING_RECORDS]>,
     thread: UnsafeCell<[u8; SLOTS_OFFSET + MODULE_LOOPS * size_of::<Slot>()]>,
-    ring: UnsafeCell<[[u64; 2]; RING_RECORDS]>,
 }
 
 // SAFETY: it is only used as atomic words.
@@ -43,12 +43,8 @@ extern "C" fn __forerun_register_calls(module: &mut Module) {
 extern "C" fn __forerun_attach(pointer: &mut *const Thread) -> *const Thread {
     let thread = match Process::get().and_then(|process| process.threads.attach(process)) {
         Some(sender) => sender.thread(),
-        None => {
-            // SAFETY: zeros are a valid thread, all of whose fields are atomic.
-            let thread = unsafe { &*LAST_RESORT.thread.get().cast::<Thread>() };
-            thread.ring.set(LAST_RESORT.ring.get() as u64);
-            thread
-        }
+        // SAFETY: zeros are a valid thread, all of whose fields are atomic.
+        None => unsafe { &*LAST_RESORT.thread.get().cast::<Thread>() },
     };
     *pointer = thread;
     thread

@@ -3,7 +3,9 @@
 /// The first word of a file.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"FORERUNP");
 /// The version of the file, of the recorder's shared memory, and of the state that libraries share.
-pub const VERSION: u64 = 1;
+///
+/// Version 2 added the leaf calls, and took a summary's accesses out of its JSON.
+pub const VERSION: u64 = 2;
 /// How a profile's name ends.
 pub const EXTENSION: &str = "forerun";
 

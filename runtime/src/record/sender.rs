@@ -175,7 +175,6 @@ impl Sender {
 
     /// Sets up a zeroed thread so that its first send calls the recorder.
     fn reset_ring(&self) {
-        self.thread().ring.set(self.ring().as_ptr() as u64);
         self.thread().is_recording.set(self.process.is_some().into());
         self.set_limit(0);
     }
@@ -359,12 +358,6 @@ impl Scratch {
     /// Encodes up to a ring of records, and returns the numbers of bytes and of records.
     fn encode(&mut self, records: impl Iterator<Item = Record>) -> (usize, u64) {
         self.codec = Codec::default();
-        let (mut len, mut count) = (0, 0);
-        for record in records {
-            let Some(room) = self.bytes[len..].first_chunk_mut() else { break };
-            len += self.codec.encode(record, room);
-            count += 1;
-        }
-        (len, count)
+        self.codec.encode_all(records, &mut self.bytes)
     }
 }

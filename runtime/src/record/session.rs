@@ -25,8 +25,6 @@ const NAP_MICROSECONDS: u64 = 5_000;
 const PATIENCE_CYCLES: u64 = 6_000_000_000;
 /// After about a quarter of a second without a heartbeat, a thread checks that the recorder exists.
 const SILENCE_CYCLES: u64 = 750_000_000;
-/// How many segments pass between two reports of a thread's processor.
-const SEGMENTS_PER_LOCATION: u64 = 16;
 
 /// The connection to the recorder; none when zeroed.
 pub struct Session {
@@ -170,9 +168,7 @@ impl Session {
         thread.position.set(position);
         link.channel.publish(position);
         sender.set_limit(position + SEGMENT - SLACK);
-        if (position / SEGMENT).is_multiple_of(SEGMENTS_PER_LOCATION) {
-            link.processor.set(tasks::processor());
-        }
+        link.processor.set(tasks::processor());
         hub.workers[link.worker.get() as usize % WORKERS].ring();
     }
 

@@ -22,7 +22,7 @@ FORERUN_OPT_OUT int main(int argc, char **argv) {
   for (int round = 0; round < 20; round++) {
     for (long i = 0; i < RING_RECORDS; i++) {
       uint64_t subjects[] = {any_word() & 0xffffffffffffff, (1 << 16) + random() % 4, (1 << 24) + random() % 4};
-      ring[2 * i] = (uint64_t)(random() % 24) << 56 | subjects[random() % 3];
+      ring[2 * i] = (uint64_t)(random() % 26) << 56 | subjects[random() % 3];
       ring[2 * i + 1] = any_word();
     }
     *published = round % 4 == 3 ? any_word() : *published + RING_RECORDS;

@@ -18,7 +18,7 @@ const BACKED_UP: f64 = 0.7;
 /// A thread is retired when the others would be less busy than this, for so many periods on end.
 const RELAXED: f64 = 0.5;
 const CALM_PERIODS: u32 = 25;
-/// A ring or a thread with less work than this is left to the scheduler.
+/// A ring or a thread with less work than this gets no processor of its own.
 const ACTIVE: f64 = 0.02;
 /// A ring moves only if that evens two threads' loads by this much: its analysis must warm a new cache.
 const WORTH_MOVING: f64 = 0.1;
@@ -69,7 +69,7 @@ impl Policy {
         Self { topology, calm_periods: 0 }
     }
 
-    pub fn allowed(&self) -> impl Iterator<Item = usize> {
+    fn allowed(&self) -> impl Iterator<Item = usize> {
         self.topology.allowed.iter().copied()
     }
 
@@ -103,6 +103,23 @@ impl Policy {
     pub fn arrange(&self, current: &[Option<usize>], rings: &mut [RingLoad]) -> Vec<Option<usize>> {
         self.assign(current.len(), rings);
         self.place(current, rings)
+    }
+
+    /// Where light work goes: away from the senders, if possible. Linux tends to wake a thread on the
+    /// processor of the one that woke it, above all in a virtual machine, and so makes a sender wait.
+    pub fn spare(&self, rings: &[RingLoad]) -> Vec<usize> {
+        let senders: BTreeSet<_> = rings.iter().map(|ring| ring.processor).collect();
+        let spare: Vec<_> = self.allowed().filter(|processor| !senders.contains(processor)).collect();
+        if spare.is_empty() { self.allowed().collect() } else { spare }
+    }
+
+    /// Where a thread may run. A busy one that found no free processor shares all with the senders.
+    pub fn range(&self, worker: usize, pinned: Option<usize>, rings: &[RingLoad]) -> Vec<usize> {
+        match pinned {
+            Some(processor) => vec![processor],
+            None if Self::home(rings, worker).is_some() => self.allowed().collect(),
+            None => self.spare(rings),
+        }
     }
 
     /// Where a thread's busiest sender runs.

@@ -79,6 +79,10 @@ impl Simulation {
             assert!(self.topology.allowed.contains(processor), "{processor} is not allowed");
             assert!(taken.insert(*processor), "{processor} has other work");
         }
+        for (worker, &pinned) in self.workers.iter().enumerate() {
+            let range = self.policy.range(worker, pinned, &self.rings);
+            assert!(!range.is_empty() && range.iter().all(|each| self.topology.allowed.contains(each)));
+        }
     }
 
     fn keeps_pace(&self) -> bool {
@@ -104,9 +108,13 @@ fn two_processors_are_shared_out_and_a_full_machine_is_left_to_the_scheduler() {
 }
 
 #[test]
-fn a_light_sampled_load_gets_one_thread_that_is_not_pinned() {
-    let senders: Vec<_> = (0..32).map(|processor| (processor, 0.005)).collect();
-    assert_eq!(Simulation::new(machine(64, [2, 16, 32]), &senders).run(100).workers, [None]);
+fn a_light_sampled_load_gets_one_thread_that_keeps_off_the_senders_processors() {
+    for (senders, range) in [(32, 32..64), (64, 0..64)] {
+        let senders: Vec<_> = (0..senders).map(|processor| (processor, 0.005)).collect();
+        let mut simulation = Simulation::new(machine(64, [2, 16, 32]), &senders);
+        assert_eq!(simulation.run(100).workers, [None]);
+        assert_eq!(simulation.policy.range(0, None, &simulation.rings), Vec::from_iter(range));
+    }
 }
 
 #[test]
