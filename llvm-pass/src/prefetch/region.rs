@@ -200,6 +200,7 @@ impl<'a> Region<'a> {
         while let Some(&(_, first)) = tasks.first() {
             let of_loop: Vec<_> = tasks.extract_if(.., |(_, request)| request.goes_with(first)).collect();
             let place = emitter.move_to(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
+            let place = behind_sites(place, of_loop.iter().map(|(task, _)| task.access).collect());
             self.insert(switch, frame, place, || {
                 for (task, request) in of_loop {
                     emitter.emit(request, distances[&task.prefetch.distance], |future| {
@@ -213,6 +214,13 @@ impl<'a> Region<'a> {
             emitter.forget(false);
         }
     }
+}
+
+/// Moves a place behind the sites that follow it in its block. After a mispredicted branch the program's own
+/// loads are then issued first, and the look-ahead runs while they wait.
+fn behind_sites(place: Value, sites: Vec<Value>) -> Value {
+    let rest = std::iter::successors(Some(place), |it| it.next()).take_while(|it| !it.may_release());
+    rest.filter(|it| it.is_simple_load() && sites.contains(it)).last().and_then(Value::next).unwrap_or(place)
 }
 
 impl Task<'_> {
