@@ -59,15 +59,25 @@ SCEVExpander expanderFor(Analyses *A) {
 #endif
 }
 
-// What Rust may ask to have computed in a loop's preheader; null if that cannot be done safely.
-const SCEV *expandable(Analyses *A, Loop *L, Value *StepOf) {
-  if (!L->getLoopPreheader())
-    return nullptr;
-  const SCEV *S = StepOf ? stepOf(A, StepOf, L) : A->Evolution.getBackedgeTakenCount(L);
-  if (!S || isa<SCEVCouldNotCompute>(S) || S->getType()->getScalarSizeInBits() > 64 ||
+// Null if an expression cannot be computed safely in a loop's preheader.
+const SCEV *ifExpandable(Analyses *A, Loop *L, const SCEV *S) {
+  if (!L->getLoopPreheader() || !S || isa<SCEVCouldNotCompute>(S) || S->getType()->getScalarSizeInBits() > 64 ||
       S->getExpressionSize() > ExpansionBudget)
     return nullptr;
   return expanderFor(A).isSafeToExpandAt(S, L->getLoopPreheader()->getTerminator()) ? S : nullptr;
+}
+
+const SCEV *expandable(Analyses *A, Loop *L, Value *StepOf) {
+  return ifExpandable(A, L, StepOf ? stepOf(A, StepOf, L) : A->Evolution.getBackedgeTakenCount(L));
+}
+
+Value *expand(Analyses *A, Loop *L, const SCEV *S) {
+  if (!S)
+    return nullptr;
+  Instruction *End = L->getLoopPreheader()->getTerminator();
+  Value *V = expanderFor(A).expandCodeFor(S, S->getType(), End);
+  // The freeze is a use of our own in the preheader, which loop-closing keeps up to date.
+  return isa<ConstantInt>(V) ? V : new FreezeInst(V, "", End->getIterator());
 }
 
 } // namespace
@@ -130,14 +140,12 @@ int forerun_step(Analyses *A, Value *V, Loop *L, int64_t *Out) {
 // With `StepOf`, its step; without, how often the loop's back edge is taken.
 bool forerun_can_expand(Analyses *A, Loop *L, Value *StepOf) { return expandable(A, L, StepOf); }
 
-Value *forerun_expand(Analyses *A, Loop *L, Value *StepOf) {
-  const SCEV *S = expandable(A, L, StepOf);
-  if (!S)
-    return nullptr;
-  Instruction *End = L->getLoopPreheader()->getTerminator();
-  Value *V = expanderFor(A).expandCodeFor(S, S->getType(), End);
-  // The freeze is a use of our own in the preheader, which loop-closing keeps up to date.
-  return isa<ConstantInt>(V) ? V : new FreezeInst(V, "", End->getIterator());
+Value *forerun_expand(Analyses *A, Loop *L, Value *StepOf) { return expand(A, L, expandable(A, L, StepOf)); }
+
+// What a value that moves with the loop is in its first iteration.
+Value *forerun_expand_start(Analyses *A, Loop *L, Value *V) {
+  auto *Recurrence = stepOf(A, V, L) ? dyn_cast<SCEVAddRecExpr>(A->Evolution.getSCEV(V)) : nullptr;
+  return Recurrence && Recurrence->getLoop() == L ? expand(A, L, ifExpandable(A, L, Recurrence->getStart())) : nullptr;
 }
 
 bool forerun_difference(Analyses *A, Value *Left, Value *Right, int64_t *Out) {

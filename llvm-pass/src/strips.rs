@@ -52,6 +52,15 @@ pub struct Account {
     pub toll: Value,
 }
 
+/// The back edges of a counted loop, as they stand when a strip starts.
+#[derive(Clone, Copy)]
+pub struct Counts {
+    /// Those that the loop has left.
+    pub remaining: Variable,
+    /// Those of this strip. Code at its start may lower them.
+    pub taken: Variable,
+}
+
 /// The places in the special version that its caller needs.
 pub struct Strips {
     /// The instruction before which each strip starts.
@@ -60,8 +69,7 @@ pub struct Strips {
     pub entries: (Block, Block),
     /// The instructions before which a strip has ended, unless an exception ended it.
     pub ends: Vec<Value>,
-    /// In a counted loop, the back edges left when the strip starts.
-    pub remaining: Option<Variable>,
+    pub counts: Option<Counts>,
     /// The plain twin of each instruction.
     pub twins: HashMap<Value, Value>,
 }
@@ -213,6 +221,7 @@ impl Outline {
         let carried: Vec<_> =
             self.header.phis().iter().filter_map(|phi| phi.incoming_from(preheader)).map(keep).collect();
         let remaining = self.backedges.map(|count| keep(builder.resize(count, builder.word, false)));
+        let counts = remaining.map(|remaining| Counts { remaining, taken: builder.variable(builder.word) });
         let dispatch = builder.new_block();
         preheader.redirect(self.header, dispatch);
         builder.at_end(dispatch);
@@ -220,12 +229,12 @@ impl Outline {
         let starts = [builder.new_block(), builder.new_block()];
         builder.branch(choice.special.0, choice.special.1, starts[0], starts[1]);
 
-        let shared = Shared { builder, preheader, dispatch, carried, remaining, choice, exits: &self.exits };
+        let shared = Shared { builder, preheader, dispatch, carried, counts, choice, exits: &self.exits };
         let twin_blocks: Vec<_> = self.blocks.iter().map(|block| blocks[block]).collect();
         shared.bound(starts[1], blocks[&self.header], blocks[&self.latch], &twin_blocks);
         let (ends, latch) = shared.bound(starts[0], self.header, self.latch, &self.blocks);
         latch.drop_loop_hints();
-        Strips { start: starts[0].terminator(), entries: (preheader, starts[0]), ends, remaining, twins }
+        Strips { start: starts[0].terminator(), entries: (preheader, starts[0]), ends, counts, twins }
     }
 }
 
@@ -272,7 +281,7 @@ struct Shared<'a> {
     dispatch: Block,
     /// The header's phis, between strips.
     carried: Vec<Variable>,
-    remaining: Option<Variable>,
+    counts: Option<Counts>,
     choice: Choice,
     exits: &'a [Block],
 }
@@ -283,12 +292,20 @@ impl Shared<'_> {
         let (builder, one, phis) = (self.builder, self.builder.number(1), header.phis());
         let old_end = latch.terminator();
         builder.at_end(start);
-        for (phi, &variable) in phis.iter().zip(&self.carried) {
-            phi.replace_incoming(self.preheader, builder.get(variable), start);
+        if let Some(Counts { remaining, taken }) = self.counts {
+            builder.set(taken, builder.min(builder.get(remaining), builder.sub(self.choice.budget, one)));
         }
-        let remaining = self.remaining.map(|variable| (variable, builder.get(variable)));
-        let last = remaining.map(|(_, count)| builder.min(count, builder.sub(self.choice.budget, one)));
-        let last = last.map(|last| (last, builder.add(last, one)));
+        let ready = builder.new_block();
+        builder.jump(ready);
+        builder.at_end(ready);
+        for (phi, &variable) in phis.iter().zip(&self.carried) {
+            phi.replace_incoming(self.preheader, builder.get(variable), ready);
+        }
+        let counted = self.counts.map(|counts| {
+            let last = builder.get(counts.taken);
+            // Concealed, or the loop's test would become one of its old counter, which costs a copy.
+            (counts.remaining, builder.get(counts.remaining), last, builder.conceal(builder.add(last, one)))
+        });
         builder.jump(header);
 
         let over = builder.new_block();
@@ -298,9 +315,9 @@ impl Shared<'_> {
         }
         builder.before(header.start());
         let counter = builder.phi(header);
-        if let Some(((variable, remaining), (last, done))) = remaining.zip(last) {
+        if let Some((variable, remaining, last, done)) = counted {
             builder.before(old_end);
-            counter.add_incoming(builder.number(0), start);
+            counter.add_incoming(builder.number(0), ready);
             let next = builder.add(counter, one);
             counter.add_incoming(next, latch);
             let goes_on_first = latch.successors()[0] == header;
@@ -335,7 +352,7 @@ impl Shared<'_> {
                 check,
             );
         }
-        counter.add_incoming(self.choice.budget, start);
+        counter.add_incoming(self.choice.budget, ready);
         builder.at_end(check);
         let left = count_down(builder, counter);
         counter.add_incoming(left, check);

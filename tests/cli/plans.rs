@@ -89,6 +89,10 @@ pub fn forced(functions: &[Function], governor: bool, seed: u64) -> Plan {
     let dice = &mut Dice(seed);
     let mut plan = plan(functions, governor, |function| force(function, dice));
     plan.fixed_distance = dice.one_in(3);
+    // A look-ahead's guards depend on how long training found its loop.
+    for site in plan.functions.iter_mut().flat_map(|function| &mut function.sites) {
+        site.evidence.trips = dice.pick(&[4, 100, 100_000]);
+    }
     plan
 }
 

@@ -25,6 +25,7 @@ unsafe extern "C" {
     fn forerun_step(analyses: Raw, value: Value, a_loop: Raw, step: *mut i64) -> i32;
     fn forerun_can_expand(analyses: Raw, a_loop: Raw, step_of: LLVMValueRef) -> bool;
     fn forerun_expand(analyses: Raw, a_loop: Raw, step_of: LLVMValueRef) -> LLVMValueRef;
+    fn forerun_expand_start(analyses: Raw, a_loop: Raw, value: Value) -> LLVMValueRef;
     fn forerun_difference(analyses: Raw, left: Value, right: Value, difference: *mut i64) -> bool;
     fn forerun_span(analyses: Raw, pointer: Value) -> u64;
     fn forerun_may_overwrite(analyses: Raw, writer: Value, load: Value) -> bool;
@@ -123,6 +124,11 @@ impl Analyses {
             self.raw_loop(header),
             step_of.map_or(ptr::null_mut(), |it| it.0)
         )))
+    }
+
+    /// Computes in the preheader what a value that has a step will be in the first iteration.
+    pub fn expand_start(&self, header: Block, value: Value) -> Option<Value> {
+        Value::new(llvm!(forerun_expand_start(self.raw, self.raw_loop(header), value)))
     }
 
     /// `left - right`, if these pointers always differ by a constant.

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::bounds::Bounds;
 use super::request::{Ranged, Request, Witness, in_one_array};
 use super::safety::{self, Proof, Witnesses};
 use super::slice::{How, Node};
-use crate::ir::{Block, Builder, Likely, Module, Predicate, Value, Variable};
+use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
 /// Where and how far a node is computed.
 #[derive(Clone, Copy)]
@@ -23,8 +24,7 @@ pub struct Emitter<'a> {
     /// The place just behind each watched access.
     after: HashMap<Value, Value>,
     remembered: Vec<(Value, Variable)>,
-    /// For each clamped loop, the back edges left after the current iteration has begun.
-    countdowns: HashMap<Block, Value>,
+    bounds: Bounds,
     /// What the look-aheads at the current place have computed, by value, distance and way.
     computed: HashMap<(Value, Value, bool), Value>,
     clamps: HashMap<Value, Value>,
@@ -35,7 +35,12 @@ pub struct Emitter<'a> {
     /// For the loads of that loop which one guard serves: where they start, and their step.
     rows: HashMap<Value, (Value, i64)>,
     /// The load that has run just before the current place, and its step.
-    followed: Option<(Value, i64)>,
+    followed: Option<(Value, Option<i64>)>,
+}
+
+/// The look-ahead whose load the others that go with it follow too.
+fn leader<'r>(mut together: impl Iterator<Item = &'r Request>) -> Option<&'r Request> {
+    together.find(|request| request.follows.is_some())
 }
 
 /// Gives the loads of each array one range, which costs less and knows more than one for each.
@@ -44,19 +49,22 @@ fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMa
     // Taken before any block is split.
     let exits = open.iter().flat_map(|ranged| &ranged.witnesses).filter_map(|witness| witness.exit);
     let starts: HashMap<_, _> = exits.map(|exit| (exit, exit.start())).collect();
+    // Such a load widens its range when its own guard fails.
+    let is_followed = |&load: &Value| {
+        requests.iter().any(|request| {
+            let together = requests.iter().copied().filter(|other| other.goes_with(request));
+            leader(together).is_some_and(|leader| leader.follows == Some(load))
+        })
+    };
     while let Some(&first) = open.first() {
         let together = |other: &mut &Ranged| other.load == first.load || in_one_array(other.load, first.load);
         let array: Vec<_> = open.extract_if(.., together).collect();
         // Of neighbouring accesses one is enough, and it should be one that always runs.
         let mut all: Vec<_> = array.clone();
         all.sort_by_key(|ranged| !ranged.unconditional);
-        let mut roots = HashSet::new();
-        let is_new = |witness: &&Witness| {
-            witness
-                .access
-                .access()
-                .is_some_and(|(address, _)| roots.insert(address.without_constant_offsets().0))
-        };
+        let root = |access: Value| access.access().map(|(address, _)| address.without_constant_offsets().0);
+        let mut roots: HashSet<_> = all.iter().map(|it| it.load).filter(is_followed).map(root).collect();
+        let is_new = |witness: &&Witness| roots.insert(root(witness.access));
         let place = |witness: &Witness| witness.exit.map_or(after[&witness.access], |exit| starts[&exit]);
         let watched = all.iter().flat_map(|ranged| &ranged.witnesses).filter(is_new);
         let watched: Vec<_> = watched.map(|witness| (witness.access, place(witness))).collect();
@@ -66,19 +74,13 @@ fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMa
 }
 
 impl<'a> Emitter<'a> {
-    /// Starts watching what the requests need. `strip` is the region's header, the place where its
-    /// strips start and the back edges left there, if it runs in counted strips.
-    pub fn new(
-        module: &Module,
-        builder: &'a Builder,
-        requests: &[&Request],
-        strip: Option<(Block, Value, Variable)>,
-    ) -> Self {
+    /// Starts watching what the requests need.
+    pub fn new(module: &Module, builder: &'a Builder, requests: &[&Request], bounds: Bounds) -> Self {
         let watched = requests.iter().flat_map(|request| request.watched());
         let after: HashMap<_, _> = watched.filter_map(|access| Some((access, access.next()?))).collect();
         let mut witnesses = Witnesses::new(builder, module.zeros(safety::DUMMY_BYTES));
         watch_ranges(&mut witnesses, requests, &after);
-        let (mut remembered, mut countdowns) = (Vec::<(Value, Variable)>::new(), HashMap::new());
+        let mut remembered = Vec::<(Value, Variable)>::new();
         for request in requests {
             for node in request.slice.nodes() {
                 let load = node.source;
@@ -92,23 +94,6 @@ impl<'a> Emitter<'a> {
                     _ => {}
                 }
             }
-            if let Some(backedges) = request.backedges {
-                countdowns.entry(request.header).or_insert_with(|| {
-                    let left = builder.variable(builder.word);
-                    if let Some((_, start, remaining)) = strip.filter(|strip| strip.0 == request.header) {
-                        builder.before(start);
-                        builder.set(left, builder.get(remaining));
-                    } else {
-                        builder.before(request.way_in);
-                        builder.set(left, builder.resize(backedges, builder.word, false));
-                    }
-                    builder.before(request.header.start());
-                    let now = builder.get(left);
-                    let next = builder.sub(now, builder.number(1));
-                    builder.set(left, next);
-                    next
-                });
-            }
         }
         let (computed, clamps, shorter, computed_inside, rows) = Default::default();
         Self {
@@ -116,7 +101,7 @@ impl<'a> Emitter<'a> {
             witnesses,
             after,
             remembered,
-            countdowns,
+            bounds,
             computed,
             clamps,
             shorter,
@@ -133,9 +118,9 @@ impl<'a> Emitter<'a> {
         self.clamps.clear();
         self.shorter.clear();
         let header = requests[0].header;
-        let behind_countdown = || self.countdowns.get(&header).and_then(|next| next.next());
-        let leader = requests.iter().find(|request| request.follows.is_some());
-        self.followed = leader.and_then(|request| request.follows.zip(request.follows_step));
+        let behind_countdown = || self.bounds.counted_at.get(&header).and_then(|next| next.next());
+        let leader = leader(requests.iter().copied());
+        self.followed = leader.and_then(|request| Some((request.follows?, request.follows_step)));
         let behind_load = leader.and_then(|request| self.after.get(&request.follows?).copied());
         behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
     }
@@ -152,7 +137,7 @@ impl<'a> Emitter<'a> {
     pub fn emit(&mut self, request: &Request, distance: Value, prefetch: impl Fn(Value)) {
         let builder = self.builder;
         let ahead = if request.slice.clamped {
-            let left = builder.add(self.countdowns[&request.header], builder.number(1));
+            let left = self.bounds.left[&request.header];
             *self.clamps.entry(distance).or_insert_with(|| builder.min(distance, left))
         } else {
             distance
@@ -195,7 +180,7 @@ impl<'a> Emitter<'a> {
         }
         builder.branch(again, Likely::Unknown, body, after).keep_rolled();
         at.inner.add_incoming(builder.number(0), before);
-        at.inner.add_incoming(next, body);
+        at.inner.add_incoming(next, builder.current_block());
         builder.at_end(after);
     }
 
@@ -240,10 +225,10 @@ impl<'a> Emitter<'a> {
                 builder.opaque_load(source.ty(), self.advance(first, at.inner, constant(step)))
             }
             How::Loaded(address, proof) => {
-                let step =
+                let followed =
                     self.followed.filter(|&(load, _)| load == source && matches!(proof, Proof::SamePage));
                 if let Some(value) =
-                    step.and_then(|(_, step)| self.witnesses.load_in_page(source, at.ahead, step))
+                    followed.and_then(|(_, step)| self.followed_load(source, address, step, at))
                 {
                     return value;
                 }
@@ -267,6 +252,21 @@ impl<'a> Emitter<'a> {
                 let last = last.expect("every remembered load is watched");
                 if *step == 0 { last } else { self.advance(last, at.ahead, constant(*step)) }
             }
+        }
+    }
+
+    /// Repeats the load that has just run, if that allows a cheaper guard than other loads need.
+    fn followed_load(&mut self, load: Value, address: &Node, step: Option<i64>, at: At) -> Option<Value> {
+        let builder = self.builder;
+        if let Some((step, &most)) = step.zip(self.bounds.steps.get(&load)) {
+            let address =
+                self.advance(load.operand(0), builder.min(at.ahead, most), builder.number(step as u64));
+            Some(builder.opaque_load(load.ty(), address))
+        } else if self.witnesses.has_range(load) {
+            let address = self.value(address, at);
+            Some(self.witnesses.load_and_widen(load, address))
+        } else {
+            step.map(|step| self.witnesses.load_in_page(load, at.ahead, step))
         }
     }
 

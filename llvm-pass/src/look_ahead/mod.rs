@@ -4,12 +4,14 @@
 //! invariant: no repeated load or division can fault, for any input. `safety` holds every argument for
 //! that. `slice` finds the computation, `request` prepares and `emit` writes it; what pays is the planner's business.
 
+mod bounds;
 mod emit;
 mod request;
 mod safety;
 mod slice;
 
+pub use bounds::{Bounds, Strip};
 pub use emit::Emitter;
-pub use request::Request;
+pub use request::{Length, Request};
 pub use safety::{Facts, base_of};
 pub use slice::{Reach, refills, slice};

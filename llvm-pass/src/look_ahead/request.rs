@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::safety::{self, Proof, base_of};
+use super::safety::{self, Facts, Proof, base_of};
 use super::slice::{How, Node, Slice};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::{LoopId, Loops};
@@ -24,7 +24,20 @@ pub struct Request {
     pub(super) follows: Option<Value>,
     /// That load's step, if it is a constant.
     pub(super) follows_step: Option<i64>,
+    /// Its first address and the loop's back edges, if the program is sure to take it through them all.
+    pub(super) sure_walk: Option<(Value, Value)>,
+    /// Whether its loop is so long that it may end in a strip without prefetches.
+    pub(super) is_long: bool,
     pub(super) inner_trips: u32,
+}
+
+/// How long training found a look-ahead's loop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    /// Short, within this loop of its region.
+    ShortIn(LoopId),
+    Middling,
+    Long,
 }
 
 /// A load that is guarded by a range.
@@ -46,9 +59,9 @@ pub(super) struct Witness {
 }
 
 impl Request {
-    /// Prepares a slice of loop `id`, if it is safe. The loops within `around`, which is that loop or one that
-    /// encloses it in its region, are taken to be short.
-    pub fn new(loops: &Loops, slice: Slice, id: LoopId, around: LoopId, inner_trips: u32) -> Option<Self> {
+    /// Prepares a slice of loop `id`, if it is safe.
+    pub fn new(facts: &Facts, slice: Slice, id: LoopId, length: Length, inner_trips: u32) -> Option<Self> {
+        let (loops, around) = (facts.loops, if let Length::ShortIn(around) = length { around } else { id });
         let (header, (preheader, _)) =
             (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
         let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
@@ -87,8 +100,25 @@ impl Request {
             Step::Constant(step) if safety::can_step_in_page(step) => Some(step),
             _ => None,
         });
+        let sure = |&load: &Value| follows_step.is_some() && facts.always_runs(id, load);
+        let sure_walk = follows.filter(sure).and_then(|load| {
+            loops.analyses.expand_start(header, load.operand(0)).zip(loops.analyses.expand(header, None))
+        });
+        let is_long = length == Length::Long;
         let way_in = preheader.terminator();
-        Some(Self { slice, header, way_in, backedges, steps, ranged, follows, follows_step, inner_trips })
+        Some(Self {
+            slice,
+            header,
+            way_in,
+            backedges,
+            steps,
+            ranged,
+            follows,
+            follows_step,
+            sure_walk,
+            is_long,
+            inner_trips,
+        })
     }
 
     /// The program's accesses that the look-ahead watches.

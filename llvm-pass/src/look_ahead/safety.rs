@@ -88,6 +88,13 @@ impl<'a> Facts<'a> {
         })
     }
 
+    /// Whether a loop completes, and an instruction of its own runs in each of its iterations.
+    pub fn always_runs(&self, id: LoopId, instruction: Value) -> bool {
+        let block =
+            instruction.block().filter(|&block| self.loops.of(block) == Some(id) && self.completes(id));
+        block.and_then(|block| self.conditions(id, block)).is_some_and(|conditions| conditions.is_empty())
+    }
+
     /// Whether a load reads now what it will read later, because nothing in the loop writes there.
     pub fn keeps_its_value(&self, id: LoopId, load: Value) -> bool {
         !self.loops.all[id].instructions().any(|writer| self.loops.analyses.may_overwrite(writer, load))
@@ -231,6 +238,9 @@ struct Range {
     low: Variable,
     /// How many addresses from `low` on an access may start at. Zero while nothing is known.
     room: Variable,
+    base: Variable,
+    /// The size of its accesses.
+    size: u64,
 }
 
 /// What the program has really accessed, kept up to date in one region.
@@ -254,6 +264,23 @@ pub fn fits_a_row(step: i64, trips: u32) -> bool {
 /// Whether [`Witnesses::load_in_page`] takes this step.
 pub fn can_step_in_page(step: i64) -> bool {
     (1..=PAGE).contains(&step.unsigned_abs())
+}
+
+/// How many steps a load may run ahead in any iteration of a loop, if it [always runs](Facts::always_runs)
+/// and moves from `first` by `step`. Each such address is one that the program will read, or lies beyond the
+/// last of those and in its page. That needs no test within the loop.
+pub fn steps_past_the_end(
+    builder: &Builder,
+    load: Value,
+    (first, backedges): (Value, Value),
+    step: i64,
+) -> Value {
+    assert!(can_step_in_page(step));
+    let moved = builder.mul(builder.resize(backedges, builder.word, false), builder.number(step as u64));
+    let (last, in_page) = (builder.add(builder.to_word(first), moved), builder.number(PAGE - 1));
+    let last_byte = builder.add(last, builder.number(size_of_access(load) - 1));
+    let room = builder.and(if step > 0 { builder.not(last_byte) } else { last }, in_page);
+    builder.binary(Opcode::LLVMUDiv, room, builder.number(step.unsigned_abs()))
 }
 
 fn size_of_access(access: Value) -> u64 {
@@ -284,39 +311,43 @@ impl<'a> Witnesses<'a> {
     }
 
     /// Gives loads of one size a range, from accesses of that size; `true` marks those that it will seldom fail.
-    /// Each access comes with a place that it has run before, with no release since. An access outside the
-    /// range widens it if it has the base of those before, and starts it anew if not.
+    /// Each access comes with a place that it has run before, with no release since.
     pub fn watch_range(&mut self, loads: &[(Value, bool)], accesses: &[(Value, Value)]) {
         let (builder, zero) = (self.builder, self.builder.number(0));
-        let (range, last_base) =
-            (Range { low: self.variable(zero), room: self.variable(zero) }, self.variable(zero));
-        let rest = builder.number(size_of_access(loads[0].0) - 1);
+        let [low, room, base] = [(); 3].map(|()| self.variable(zero));
+        let range = Range { low, room, base, size: size_of_access(loads[0].0) };
         // An atomic store may tell another thread to unmap the very page that it wrote.
         let witnesses = accesses.iter().filter(|(access, _)| !access.may_release());
         for (address, place) in witnesses.filter_map(|&(access, place)| Some((access.access()?.0, place))) {
             builder.insert_before(place, || {
-                // Concealed, or LLVM would keep a counter in the loop for each sum below.
-                let word = builder.conceal(builder.to_word(address));
-                builder.when(builder.not(self.covers(range, word)), Likely::Rarely, || {
-                    let low = builder.and(word, builder.number(!(PAGE - 1)));
-                    let last_byte = builder.or(builder.add(word, rest), builder.number(PAGE - 1));
-                    let end = builder.add(builder.sub(last_byte, rest), builder.number(1));
-                    // Addresses counted from null are absolute, and may lie in any number of objects.
-                    // A blank range has that base, so it is never widened either.
-                    let base = builder.to_word(base_of(address));
-                    let same = builder.compare(Predicate::LLVMIntEQ, builder.get(last_base), base);
-                    let same = builder.and(same, builder.not(builder.is_zero(base)));
-                    let old_end = builder.add(builder.get(range.low), builder.get(range.room));
-                    let low = builder.select(same, builder.min(builder.get(range.low), low), low);
-                    let end = builder.select(same, builder.max(old_end, end), end);
-                    builder.set(last_base, base);
-                    builder.set(range.low, low);
-                    builder.set(range.room, builder.sub(end, low));
-                });
+                let outside = builder.not(self.covers(range, builder.to_word(address)));
+                builder.when(outside, Likely::Rarely, || self.widen(range, address));
             });
         }
         let likely = |seldom_fails| if seldom_fails { Likely::NearlyAlways } else { Likely::Unknown };
         self.ranges.extend(loads.iter().map(|&(load, seldom_fails)| (load, (range, likely(seldom_fails)))));
+    }
+
+    /// Takes in an address that the program has accessed. It widens the range if it has the base of those
+    /// before, and starts it anew if not.
+    fn widen(&self, range: Range, address: Value) {
+        let (builder, rest) = (self.builder, self.builder.number(range.size - 1));
+        // Concealed, or LLVM would keep a counter in the loop for each sum below.
+        let word = builder.conceal(builder.to_word(address));
+        let low = builder.and(word, builder.number(!(PAGE - 1)));
+        let last_byte = builder.or(builder.add(word, rest), builder.number(PAGE - 1));
+        let end = builder.add(builder.sub(last_byte, rest), builder.number(1));
+        // Addresses counted from null are absolute, and may lie in any number of objects.
+        // A blank range has that base, so it is never widened either.
+        let base = builder.to_word(base_of(address));
+        let same = builder.compare(Predicate::LLVMIntEQ, builder.get(range.base), base);
+        let same = builder.and(same, builder.not(builder.is_zero(base)));
+        let old_end = builder.add(builder.get(range.low), builder.get(range.room));
+        let low = builder.select(same, builder.min(builder.get(range.low), low), low);
+        let end = builder.select(same, builder.max(old_end, end), end);
+        builder.set(range.base, base);
+        builder.set(range.low, low);
+        builder.set(range.room, builder.sub(end, low));
     }
 
     fn covers(&self, range: Range, address: Value) -> Value {
@@ -326,6 +357,10 @@ impl<'a> Witnesses<'a> {
             builder.sub(address, builder.get(range.low)),
             builder.get(range.room),
         )
+    }
+
+    pub fn has_range(&self, load: Value) -> bool {
+        self.ranges.contains_key(&load)
     }
 
     /// Forgets everything, at the builder's position: where a strip starts, and before any release.
@@ -351,11 +386,10 @@ impl<'a> Witnesses<'a> {
     }
 
     /// Repeats `load` so many steps from the address that it read last if that is in the same page, and at
-    /// that very address if not. None if it has a range, which reaches farther.
-    pub fn load_in_page(&self, load: Value, steps: Value, step: i64) -> Option<Value> {
+    /// that very address if not.
+    pub fn load_in_page(&self, load: Value, steps: Value, step: i64) -> Value {
         assert!(can_step_in_page(step));
-        let builder = self.builder;
-        let latest = builder.get(*self.latest.get(&load).filter(|_| !self.ranges.contains_key(&load))?);
+        let (builder, latest) = (self.builder, self.builder.get(self.latest[&load]));
         // With at most a page of steps, nothing below can overflow.
         let steps = builder.min(builder.freeze(steps), builder.number(PAGE));
         let bytes = builder.mul(steps, builder.number(step as u64));
@@ -366,12 +400,20 @@ impl<'a> Witnesses<'a> {
             builder.and(latest, builder.number(PAGE - 1)),
             builder.sub(most, bytes),
         );
-        Some(
-            builder.opaque_load(
-                load.ty(),
-                builder.add(latest, builder.select(within, bytes, builder.number(0))),
-            ),
-        )
+        builder.opaque_load(load.ty(), builder.add(latest, builder.select(within, bytes, builder.number(0))))
+    }
+
+    /// Repeats a load that has run, with no release since, at another address if its range covers that.
+    /// Only when that fails does the range take in the load's own address.
+    pub fn load_and_widen(&self, load: Value, address: Value) -> Value {
+        let (builder, (range, _)) = (self.builder, self.ranges[&load]);
+        let (address, safe) = (builder.freeze(builder.to_word(address)), builder.variable(builder.word));
+        builder.set(safe, address);
+        builder.when(builder.not(self.covers(range, address)), Likely::Rarely, || {
+            self.widen(range, load.operand(0));
+            builder.set(safe, builder.select(self.covers(range, address), address, self.dummy));
+        });
+        builder.opaque_load(load.ty(), builder.get(safe))
     }
 
     /// Repeats `load` at another address if its proof holds there, and at a harmless one if not.

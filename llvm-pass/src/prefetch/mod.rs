@@ -13,7 +13,7 @@ use forerun_profile::plan::{self, Decision, Generator, Plan, Reason};
 
 use crate::identity;
 use crate::ir::{Function, Value, remark};
-use crate::look_ahead::{self, Facts, Reach, Request};
+use crate::look_ahead::{self, Facts, Length, Reach, Request};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
 use layout::Layout;
@@ -21,6 +21,8 @@ use region::{Region, Task};
 
 /// In a loop of fewer iterations, the last address of each entry tells enough of an array's bounds.
 const SHORT_ROW: u64 = 24;
+/// From so many, a last strip without prefetches costs less than a test in every iteration.
+const LONG_LOOP: u64 = 512;
 
 /// Applies a plan to a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, String> {
@@ -95,8 +97,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
                 .filter(|id| governed.contains(&Ok(*id)))
                 .last()
                 .unwrap_or(own_choice);
-            let look_aheads =
-                look_aheads(&facts, access, prefetch, (evidence.trips < SHORT_ROW).then_some(id))?;
+            let look_aheads = look_aheads(&facts, access, prefetch, evidence.trips, id)?;
             Ok((id, Task { access, prefetch, stall_percent: evidence.stall_percent, offset, look_aheads }))
         });
         match task {
@@ -132,13 +133,13 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
     }
 }
 
-/// The look-aheads that a site asks for, once they are proved safe. `short_in` is its region, if its
-/// own loop is short.
+/// The look-aheads that a site asks for, once they are proved safe. `trips` are those of its own loop.
 fn look_aheads(
     facts: &Facts,
     access: Value,
     prefetch: &plan::Prefetch,
-    short_in: Option<LoopId>,
+    trips: u64,
+    region: LoopId,
 ) -> Result<Vec<Request>, Reason> {
     let Generator::LookAhead { outer, across_entries, inner_trips } = prefetch.generator else {
         return Ok(Vec::new());
@@ -153,8 +154,13 @@ fn look_aheads(
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
     let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };
-    let around = short_in.filter(|&region| outer == 0 && !loops.all[region].is_recursion).unwrap_or(id);
-    let request = |slice| Request::new(loops, slice, id, around, inner_trips);
+    let length = match trips {
+        _ if outer > 0 => Length::Middling,
+        ..SHORT_ROW if !loops.all[region].is_recursion => Length::ShortIn(region),
+        LONG_LOOP.. => Length::Long,
+        _ => Length::Middling,
+    };
+    let request = |slice| Request::new(facts, slice, id, length, inner_trips);
     let first = request(slice).ok_or(Reason::CouldFault)?;
     Ok([first].into_iter().chain(refills.into_iter().filter_map(request)).collect())
 }

@@ -12,7 +12,7 @@ use super::lower::Lowered;
 use super::switch::{Orders, Switch};
 use crate::identity::file_name;
 use crate::ir::{Builder, Function, Likely, Value};
-use crate::look_ahead::{Emitter, Request};
+use crate::look_ahead::{Bounds, Emitter, Request, Strip};
 use crate::loops::{LoopId, Loops};
 use crate::pass::Unit;
 use crate::sites::locate;
@@ -191,10 +191,13 @@ impl<'a> Region<'a> {
             return;
         }
         let requests: Vec<_> = tasks.iter().map(|&(_, request)| request).collect();
-        let remaining = frame.strips.as_ref().and_then(|strips| strips.remaining);
+        let strip = self.outline.as_ref().zip(frame.strips.as_ref().and_then(|strips| strips.counts));
         let strip =
-            self.outline.as_ref().zip(remaining).map(|(outline, left)| (outline.header, frame.start, left));
-        let mut emitter = Emitter::new(switch.module, builder, &requests, strip);
+            strip.map(|(outline, counts)| Strip { header: outline.header, start: frame.start, counts });
+        let reaches: Vec<_> =
+            tasks.iter().map(|&(task, it)| (it, distances[&task.prefetch.distance])).collect();
+        let mut emitter =
+            Emitter::new(switch.module, builder, &requests, Bounds::new(builder, &reaches, strip));
         builder.before(frame.start);
         emitter.forget(true);
         while let Some(&(_, first)) = tasks.first() {

@@ -1,0 +1,86 @@
+//! Keeps look-aheads from passing the end of their loop, at as little cost to each iteration as can be.
+
+use std::collections::HashMap;
+
+use super::request::Request;
+use super::safety;
+use crate::ir::{Block, Builder, Predicate, Value};
+use crate::strips::Counts;
+
+/// A region that runs in counted strips.
+#[derive(Clone, Copy)]
+pub struct Strip {
+    pub header: Block,
+    /// The instruction before which each strip starts.
+    pub start: Value,
+    pub counts: Counts,
+}
+
+#[derive(Default)]
+pub struct Bounds {
+    /// For each clamped loop, how many iterations are sure to follow the current one.
+    pub left: HashMap<Block, Value>,
+    /// For those that count them down, the instruction after which that is known.
+    pub counted_at: HashMap<Block, Value>,
+    /// For each load whose walk is sure, how many steps ahead of any iteration it may be repeated.
+    pub steps: HashMap<Value, Value>,
+}
+
+impl Bounds {
+    /// Writes the bounds of look-aheads, each of which comes with its distance.
+    pub fn new(builder: &Builder, requests: &[(&Request, Value)], strip: Option<Strip>) -> Self {
+        let mut bounds = Self::default();
+        if let Some(strip) = strip {
+            let own = requests.iter().filter(|(it, _)| it.header == strip.header && it.backedges.is_some());
+            if own.clone().any(|(request, _)| request.is_long) {
+                builder.before(strip.start);
+                let farthest =
+                    own.fold(builder.number(0), |most, &(_, distance)| builder.max(most, distance));
+                bounds.left.insert(strip.header, stop_short(builder, strip.counts, farthest));
+            }
+        }
+        for &(request, _) in requests {
+            let strip = strip.filter(|strip| strip.header == request.header);
+            let entry = strip.map_or(request.way_in, |strip| strip.start);
+            if let Some(backedges) = request.backedges.filter(|_| !bounds.left.contains_key(&request.header))
+            {
+                let left = builder.variable(builder.word);
+                builder.before(entry);
+                let all = || builder.resize(backedges, builder.word, false);
+                builder.set(left, strip.map_or_else(all, |strip| builder.get(strip.counts.remaining)));
+                builder.before(request.header.start());
+                let now = builder.get(left);
+                let next = builder.sub(now, builder.number(1));
+                builder.set(left, next);
+                bounds.left.insert(request.header, now);
+                bounds.counted_at.insert(request.header, next);
+            }
+            if let (Some(load), Some(step), Some(walk)) =
+                (request.follows, request.follows_step, request.sure_walk)
+            {
+                builder.before(entry);
+                bounds.steps.entry(load).or_insert_with(|| {
+                    let steps = safety::steps_past_the_end(builder, load, walk, step);
+                    strip.map_or(steps, |strip| builder.add(steps, after_the_strip(builder, strip.counts)))
+                });
+            }
+        }
+        bounds
+    }
+}
+
+fn after_the_strip(builder: &Builder, counts: Counts) -> Value {
+    builder.sub(builder.get(counts.remaining), builder.get(counts.taken))
+}
+
+/// Ends a strip `distance` iterations before its loop if it can, and gives how many then follow it. That bounds
+/// the whole strip. The last strip looks nowhere, but its data has been fetched by then.
+fn stop_short(builder: &Builder, counts: Counts, distance: Value) -> Value {
+    let (remaining, taken) = (builder.get(counts.remaining), builder.get(counts.taken));
+    let possible = builder.compare(Predicate::LLVMIntUGE, remaining, distance);
+    builder.set(
+        counts.taken,
+        builder.select(possible, builder.min(taken, builder.sub(remaining, distance)), taken),
+    );
+    after_the_strip(builder, counts)
+}
