@@ -121,7 +121,8 @@ impl<'a> Emitter<'a> {
         let behind_countdown = || self.bounds.counted_at.get(&header).and_then(|next| next.next());
         let leader = leader(requests.iter().copied());
         self.followed = leader.and_then(|request| Some((request.follows?, request.follows_step)));
-        let behind_load = leader.and_then(|request| self.after.get(&request.follows?).copied());
+        let behind_load =
+            leader.and_then(|request| self.after.get(&request.waits_for.or(request.follows)?).copied());
         behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
     }
 

@@ -26,6 +26,8 @@ pub struct Request {
     pub(super) follows_step: Option<i64>,
     /// Its first address and the loop's back edges, if the program is sure to take it through them all.
     pub(super) sure_walk: Option<(Value, Value)>,
+    /// The instruction that it comes behind instead of that load, in fewer iterations.
+    pub(super) waits_for: Option<Value>,
     /// Whether its loop is so long that it may end in a strip without prefetches.
     pub(super) is_long: bool,
     pub(super) inner_trips: u32,
@@ -116,9 +118,29 @@ impl Request {
             follows,
             follows_step,
             sure_walk,
+            waits_for: None,
             is_long,
             inner_trips,
         })
+    }
+
+    /// Has it run only in the iterations that advance its counter, if there is one such place in loop `id`.
+    pub fn wait_for_the_counter(&mut self, loops: &Loops, id: LoopId) {
+        let nodes = self.slice.nodes();
+        let counters = nodes.iter().filter(|node| matches!(node.how, How::Stepped(_)) && node.traits.guessed);
+        let advances = |user: &Value| {
+            let moves = user.is(Opcode::LLVMAdd) || user.is(Opcode::LLVMGetElementPtr);
+            moves && user.operand(1).is_constant() && user.users().iter().any(|it| it.is(Opcode::LLVMPHI))
+        };
+        let increments: Vec<_> = counters.flat_map(|node| node.source.users()).filter(advances).collect();
+        let (&[increment], Some(load)) = (&increments[..], self.follows) else { return };
+        // The load must have run there, with no release since.
+        let behind_load = load.block().zip(increment.block()).is_some_and(|(above, below)| {
+            above != below && loops.of(below) == Some(id) && loops.analyses.dominates(above, below)
+        });
+        if behind_load && !loops.all[id].instructions().any(Value::may_release) {
+            self.waits_for = Some(increment);
+        }
     }
 
     /// The program's accesses that the look-ahead watches.
@@ -127,12 +149,14 @@ impl Request {
             |node: &&Rc<Node>| matches!(node.how, How::Remembered(_) | How::Loaded(_, Proof::SamePage));
         let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
         let witnesses = self.ranged.iter().flat_map(|ranged| &ranged.witnesses);
-        loads.chain(witnesses.map(|witness| witness.access)).chain(self.follows)
+        loads.chain(witnesses.map(|witness| witness.access)).chain(self.follows).chain(self.waits_for)
     }
 
     /// Whether two look-aheads go to one place, where they share what both compute.
     pub fn goes_with(&self, other: &Self) -> bool {
-        self.header == other.header && self.slice.refill == other.slice.refill
+        self.header == other.header
+            && self.slice.refill == other.slice.refill
+            && self.waits_for == other.waits_for
     }
 }
 

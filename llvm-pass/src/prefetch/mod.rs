@@ -161,6 +161,9 @@ fn look_aheads(
         _ => Length::Middling,
     };
     let request = |slice| Request::new(facts, slice, id, length, inner_trips);
-    let first = request(slice).ok_or(Reason::CouldFault)?;
+    let mut first = request(slice).ok_or(Reason::CouldFault)?;
+    if !refills.is_empty() {
+        first.wait_for_the_counter(loops, id);
+    }
     Ok([first].into_iter().chain(refills.into_iter().filter_map(request)).collect())
 }

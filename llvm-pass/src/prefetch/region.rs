@@ -18,6 +18,9 @@ use crate::pass::Unit;
 use crate::sites::locate;
 use crate::strips::{Choice, Outline, Strips};
 
+/// The guards of a look-ahead would cut a block of more instructions where it holds many values.
+const SHORT_BLOCK: usize = 16;
+
 /// One site's prefetch.
 pub struct Task<'a> {
     pub access: Value,
@@ -222,8 +225,10 @@ impl<'a> Region<'a> {
 /// Moves a place behind the sites that follow it in its block. After a mispredicted branch the program's own
 /// loads are then issued first, and the look-ahead runs while they wait.
 fn behind_sites(place: Value, sites: Vec<Value>) -> Value {
-    let rest = std::iter::successors(Some(place), |it| it.next()).take_while(|it| !it.may_release());
-    rest.filter(|it| it.is_simple_load() && sites.contains(it)).last().and_then(Value::next).unwrap_or(place)
+    let rest: Vec<_> = std::iter::successors(Some(place), |it| it.next()).take(SHORT_BLOCK + 1).collect();
+    let rest = rest.iter().take_while(|it| rest.len() <= SHORT_BLOCK && !it.may_release());
+    let last = rest.filter(|it| it.is_simple_load() && sites.contains(it)).last();
+    last.and_then(|site| site.next()).unwrap_or(place)
 }
 
 impl Task<'_> {

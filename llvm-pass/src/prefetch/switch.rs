@@ -12,7 +12,7 @@ use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Wor
 use crate::strips::{Account, Outline};
 
 /// A region with this share of training's stalls stands to gain far more than its prefetches can cost.
-const PROMISING_PERCENT: u64 = 20;
+const PROMISING_PERCENT: u64 = 10;
 
 /// What a strip starts with.
 #[derive(Clone, Copy)]

@@ -212,12 +212,13 @@ fn repeats(heat: &Heat, site: usize) -> bool {
 /// Drops the prefetches of outer loops that would get in the way of an inner loop's.
 ///
 /// Switched loops do not nest, and timing a long inner loop from outside is slow and noisy, so the outer
-/// loop must stall more to be chosen. And where the inner loop looks across its entries, it also passes
+/// loop must stall more to be chosen. So must a recursive function, which would be switched as a whole. And where the inner loop looks across its entries, it also passes
 /// over the outer loop's elements of the same arrays.
 pub fn yield_to_inner_loops(heat: &Heat, choices: &mut Choices) {
     let chosen: Vec<_> = choices.iter().filter_map(|(&site, choice)| Some((site, (*choice).ok()?))).collect();
     let regions: Vec<_> =
         chosen.iter().map(|&(site, generator)| governed_loop(heat, site, generator).1).collect();
+    let loops = &heat.samples.function.loops;
     let iterations = |id: usize| heat.samples.loops[id].iterations as f64;
     let stall = |region: usize| -> f64 {
         chosen
@@ -235,10 +236,11 @@ pub fn yield_to_inner_loops(heat: &Heat, choices: &mut Choices) {
             let outweighed = inside(region)
                 && iterations(its_region) >= SELF_GOVERNING_TRIPS * iterations(region)
                 && stall(its_region) * 4.0 > stall(region);
+            let swallowed = inside(region) && loops[region].recursion && stall(its_region) > stall(region);
             let passed_over = matches!(generator, Generator::LookAhead { across_entries: true, .. })
                 && heat.outward(other).nth(1) == Some(own)
                 && walks::advancing(&heat.sites[site].walks) >= 0.95;
-            outweighed || passed_over
+            outweighed || swallowed || passed_over
         });
         if in_the_way {
             choices.insert(site, Err(Reason::Crowded));

@@ -11,6 +11,8 @@ use crate::program::Motion;
 const WIDEST_OBJECT: u64 = 1024;
 /// Of a row at an unpredictable place, the hardware takes over after so many lines.
 const ROW_LINES: f64 = 6.0;
+/// All that `malloc` promises.
+const HEAP_ALIGNMENT: i64 = 16;
 
 pub type Choices = BTreeMap<usize, Result<Generator, Reason>>;
 /// For each site that shares another's prefetch: that site, and the bytes from its address to this one's.
@@ -107,9 +109,13 @@ pub fn of(heat: &Heat, site: usize, generator: Generator, leaders: &Leaders) -> 
     (lines, members.iter().any(|&(member, _)| heat.site(member).writes))
 }
 
-/// Whether two offsets from a site's address often lie in different lines.
+/// Whether two offsets from a site's address often lie in different lines, or would if the allocator had placed
+/// the objects otherwise. Objects that all start on a line are taken to be aligned on purpose.
 fn straddles(heat: &Heat, site: usize, first: i64, last: i64) -> bool {
-    let addresses = heat.sites[site].walks.iter().flat_map(|walk| &walk.addresses);
-    share(addresses.map(|it| it.wrapping_add_signed(first) / LINE != it.wrapping_add_signed(last) / LINE))
-        >= 0.1
+    let addresses = || heat.sites[site].walks.iter().flat_map(|walk| &walk.addresses);
+    let line = |address: &u64, offset: i64| address.wrapping_add_signed(offset) / LINE;
+    let when_moved =
+        |by: i64| share(addresses().map(|it| line(it, first + by) != line(it, last + by))) >= 0.1;
+    let aligned = addresses().all(|address| address.wrapping_add_signed(first) % LINE == 0);
+    when_moved(0) || (!aligned && when_moved(HEAP_ALIGNMENT))
 }

@@ -201,3 +201,69 @@ fn a_loop_too_large_to_copy_is_left_alone() {
     huge.functions.values_mut().for_each(|samples| samples.function.loops[0].instructions = 20_000);
     assert_eq!(sites_of(&huge, GOVERNED)[0].decision, Decision::Refused(Reason::Crowded));
 }
+
+fn only_function(profile: &mut Profile) -> &mut FunctionSamples {
+    profile.functions.values_mut().next().unwrap()
+}
+
+fn take_cycles(profile: &mut Profile, site: usize, cycles: u64) {
+    let latency = &mut only_function(profile).sites[site].latency;
+    *latency = Histogram::default();
+    latency.add_times(cycles, 100);
+}
+
+#[test]
+fn a_short_loop_must_stall_longer_than_it_takes_to_enter() {
+    let decision = |cycles| {
+        let mut profile = profile(1, &[(chased(), &|_, t| BASE + 192 * t)]);
+        only_function(&mut profile).loops[0].entries = 500_000;
+        take_cycles(&mut profile, 0, cycles);
+        sites_of(&profile, GOVERNED).remove(0).decision
+    };
+    assert_eq!(decision(70), Decision::Refused(Reason::ShortLoop));
+    assert!(matches!(decision(200), Decision::Prefetch(_)));
+}
+
+#[test]
+fn a_site_that_mostly_creeps_does_not_burden_one_that_misses() {
+    let rows = |_, t: u64| BASE / 2 + 4 * (t % 16) + 4096 * (t / 16);
+    let mut profile = profile(1, &[(computed(1, &[]), &|_, t| scattered(t)), (chased(), &rows)]);
+    assert!(matches!(sites_of(&profile, GOVERNED)[1].decision, Decision::Prefetch(_)));
+    take_cycles(&mut profile, 1, 10);
+    assert_eq!(sites_of(&profile, GOVERNED)[1].decision, Decision::Refused(Reason::HardwareCovers));
+}
+
+#[test]
+fn a_recursion_does_not_take_over_a_loop_that_stalls_more() {
+    let decisions = |cycles: [u64; 2]| {
+        let inner = Site {
+            in_loop: 1,
+            look_aheads: vec![LookAhead { in_loop: 1, depth: 1, ..LookAhead::default() }],
+            ..computed(1, &[])
+        };
+        let mut profile =
+            profile(1, &[(chased(), &|_, t| BASE / 2 + 192 * t), (inner, &|_, t| scattered(t))]);
+        let samples = only_function(&mut profile);
+        samples.function.loops.push(Loop { parent: Some(0), instructions: 12, ..Loop::default() });
+        samples.function.loops[0].recursion = true;
+        samples.loops.push(LoopSamples { entries: 10_000, ..samples.loops[0].clone() });
+        samples.loops[0].bursts = vec![Burst { iterations: 3000, ..Burst::default() }];
+        (0..2).for_each(|site| take_cycles(&mut profile, site, cycles[site]));
+        sites_of(&profile, GOVERNED)
+            .iter()
+            .map(|site| matches!(site.decision, Decision::Prefetch(_)))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(decisions([100, 300]), [false, true]);
+    assert_eq!(decisions([300, 100]), [true, true]);
+}
+
+#[test]
+fn an_object_that_could_straddle_two_lines_gets_both_unless_it_is_aligned() {
+    let lines = |offset: u64| {
+        let site = Site { extent: (0, 24), ..computed(1, &[]) };
+        let at = |_, t| scattered(t) + offset * (t % 2);
+        prefetch(&sites_of(&profile(1, &[(site, &at)]), GOVERNED)[0]).lines.clone()
+    };
+    assert_eq!((lines(0), lines(32)), (vec![0], vec![0, 23]));
+}

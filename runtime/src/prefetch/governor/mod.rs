@@ -26,8 +26,10 @@ const LONGEST_BLIND_PAUSE: u64 = 1 << 28;
 const PAYBACK: u64 = 256;
 /// The same, after the loop's behaviour has changed, unless the last such change left the champion in place.
 const PAYBACK_AFTER_CHANGE: u64 = 64;
-/// The score of the recent trials that overrules what training suggests, in halves of a deviation.
-const LEANING: u64 = 4;
+/// The scores of the recent trials that start a promising region's prefetches and that stop them, in halves of
+/// a deviation; and the same for other regions.
+const LEANING_IF_PROMISING: (u64, u64) = (0, 4);
+const LEANING: (u64, u64) = (2, 0);
 /// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
 const STRIP_CYCLES: u64 = 1 << 20;
 /// A longer strip would be slow to notice that its iterations now miss the cache.
@@ -246,7 +248,8 @@ impl Governor {
             self.uneven = verdict.uneven;
         }
         let rival = if plain { self.leaning } else { self.leaning.reversed() };
-        upset.unwrap_or(rival.exceeds(if plain == self.settings.promising { 0 } else { LEANING }))
+        let (starts, stops) = if self.settings.promising { LEANING_IF_PROMISING } else { LEANING };
+        upset.unwrap_or(rival.exceeds(if plain { starts } else { stops }))
     }
 
     fn conclude(&mut self, verdict: Verdict) -> Order {

@@ -42,9 +42,10 @@ impl Score {
         self.sum > 0 && 2 * self.sum.unsigned_abs() >= halves * self.squares.isqrt()
     }
 
-    /// The cycles that the slower side may have wasted, allowing for chance.
+    /// The cycles that the slower side wasted. Chance adds to the sum's size, and can also hide some.
     pub fn wasted(self) -> u64 {
-        self.sum.unsigned_abs() + self.squares.isqrt() / 2
+        let chance = self.squares.isqrt();
+        self.sum.unsigned_abs().saturating_sub(chance / 2).max(chance / 3)
     }
 }
 
