@@ -19,7 +19,7 @@ use llvm_sys::prelude::LLVMModuleRef;
 use crate::ir::{Builder, Function, Module, Opcode, Value};
 use crate::options::Options;
 use crate::pass::{self, Unit};
-use crate::send;
+use crate::{exempt, send};
 
 /// Holds the [`Callees`] between the two passes.
 const NOTE: &CStr = c"forerun.callees";
@@ -39,18 +39,13 @@ pub fn run(module: LLVMModuleRef, options: &Options) -> Result<bool, String> {
     if module.note(NOTE).is_some() || module.is_marked() || !pass::is_supported(&module.target()) {
         return Ok(false);
     }
-    let (source, opted_out) = (module.source(), module.annotated("no_forerun"));
+    let (source, selected) = (module.source(), exempt::selection(module, options));
     let unit =
         std::path::absolute(&source).map_or(source.clone(), |path| path.to_string_lossy().into_owned());
     let (mut functions, mut hasher) = (Vec::new(), FnvHasher::default());
     for function in module.functions() {
         let name = function.value().name();
-        if function.blocks().next().is_none()
-            || opted_out.contains(&function)
-            || !send::is_allowed_in(function)
-            || ["naked", "presplitcoroutine"].into_iter().any(|attribute| function.has_attribute(attribute))
-            || !options.selects(&name, &function.file().unwrap_or_else(|| source.clone()))
-        {
+        if function.blocks().next().is_none() || !selected(function) {
             continue;
         }
         for call in function.instructions().filter(|call| call.is_call() && !call.calls("llvm.")) {
@@ -132,7 +127,7 @@ impl Marked {
         let count = serde_json::from_str::<Callees>(&self.json).map_or(0, |callees| callees.functions.len());
         let registration =
             send::describe(module, "__forerun_register_calls", 0, count, self.json.as_bytes(), folder);
-        let mut changed = module.functions();
+        let (mut changed, silent) = (module.functions(), exempt::beneath_the_runtime(module));
         changed.retain(|&function| markers(function).next().is_some());
         for &function in &changed {
             let builder = Builder::new(function);
@@ -143,7 +138,7 @@ impl Marked {
                     Kind::InlinedLeafCall if self.own_calls.contains(&marker) => Kind::LeafCall,
                     other => other,
                 };
-                if send::is_allowed_in(function) {
+                if !silent.contains(&function) {
                     builder.insert_before(marker, || {
                         let tag = builder.add(marker.operand(0), builder.number(kind.tag()));
                         let thread = send::thread(module, &builder);

@@ -40,8 +40,7 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
     let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
-        if !(function.has_loop() || unit.recursions.contains_key(&function)) || !send::is_allowed_in(function)
-        {
+        if !function.has_loop() && !unit.recursions.contains_key(&function) {
             continue;
         }
         let (id, build) = (identity::identify(function, &unit.source), identity::build(function, unit.level));

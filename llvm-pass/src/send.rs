@@ -6,20 +6,11 @@ use std::path::Path;
 
 use forerun_runtime::record::abi::{self, Record, Thread};
 
-use crate::ir::{Builder, Function, Likely, Module, Predicate, Value, Word};
+use crate::ir::{Builder, Likely, Module, Predicate, Value, Word};
 
 /// How far ahead a send asks for the ring's cache lines, which the recorder's core holds from the last lap.
 /// Without it each line stalls the stores: a counted call cost 60 to 80 cycles on Zen 3, and with it 10.
 const CLAIM_BYTES: usize = 2048;
-
-/// What the runtime's compiled code may call. A program may define these itself.
-const RUNTIME_CALLS: [&str; 6] = ["bcmp", "memcmp", "memcpy", "memmove", "memset", "strlen"];
-
-/// Whether a function may send. A resolver runs before threads have storage, and one that the runtime
-/// calls would enter the runtime again.
-pub fn is_allowed_in(function: Function) -> bool {
-    !function.is_resolver() && !RUNTIME_CALLS.contains(&&*function.value().name())
-}
 
 /// Makes an [`abi::Module`], which a constructor hands to the runtime function `register`.
 pub fn describe(

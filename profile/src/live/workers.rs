@@ -12,8 +12,8 @@ use super::receiver::Receiver;
 use super::topology::confine;
 
 /// A thread with a processor of its own polls for this long before it sleeps. Waking it would cost the
-/// application a system call, and one that is busy enough to earn it the processor publishes sooner.
-const SPIN: Duration = Duration::from_millis(2);
+/// application a system call, and a busy one publishes again sooner than this.
+const SPIN: Duration = Duration::from_micros(400);
 /// Between two polls. Each takes a cache line that the application then has to take back.
 const PAUSES: usize = 32;
 /// The longest sleep, in case the application has overwritten the bell.
