@@ -2,12 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::builds::Build;
-use crate::catalog::{Code, PROGRAMS};
 use crate::workshop::{Workshop, read, replace};
-use crate::{bench, nests, sweep};
+use crate::{bench, sweep};
 
-/// Parts for which nothing has been measured or built stay as they are.
+/// Parts for which nothing has been measured stay as they are.
 pub fn update(workshop: &Workshop) -> Result<()> {
     let docs = workshop.sources.with_file_name("docs");
     let path = docs.join("benchmarks.md");
@@ -25,12 +23,6 @@ pub fn update(workshop: &Workshop) -> Result<()> {
         if !results.is_empty() {
             replace(&docs.join(format!("{name}.svg")), &chart)?;
             page = fill(&page, name, &format!("{table}\n![The table as a chart]({name}.svg)\n"))?;
-        }
-    }
-    for program in PROGRAMS.iter().filter(|program| matches!(program.code, Code::Demo)) {
-        if Build::Forerun.folder(workshop, program).exists() {
-            page =
-                fill(&page, program.name, &format!("```text\n{}```\n", nests::describe(workshop, program)?))?;
         }
     }
     replace(&path, &page)?;
