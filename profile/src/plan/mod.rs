@@ -62,7 +62,7 @@ pub struct Site {
     pub decision: Decision,
 }
 
-/// What training showed of a site. It is for people: stage 2 does not read it.
+/// What training showed of a site. It is mostly for people: stage 2 reads only `trips` and `stall_percent`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {

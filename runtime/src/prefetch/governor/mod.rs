@@ -13,6 +13,12 @@ mod trial;
 use score::Score;
 use trial::{Trial, Verdict};
 
+/// The original code runs first, for so many cycles. Processors take that long to learn a loop's branches,
+/// and before they have, a loop in the cache looks slower than it is.
+const OPENING_CYCLES: u64 = 1 << 23;
+/// The opening ends early after a strip of so many cycles, if an iteration took the second number.
+const SLOW_STRIP: (u64, u64) = (100_000, 128);
+const FIRST_STRIP: u64 = 64;
 /// The first pause between trials of the two versions, in cycles: about a millisecond.
 const FIRST_PAUSE: u64 = 1 << 22;
 /// The first pause between trials of two distances, which cost far less.
@@ -30,8 +36,9 @@ const PAYBACK_AFTER_CHANGE: u64 = 64;
 /// a deviation; and the same for other regions.
 const LEANING_IF_PROMISING: (u64, u64) = (0, 4);
 const LEANING: (u64, u64) = (2, 0);
-/// A strip between trials aims at this many cycles; the call that ends it takes about a hundred.
-const STRIP_CYCLES: u64 = 1 << 20;
+/// A strip between trials aims at the next trial, within these bounds in cycles. The call that ends it takes
+/// about a hundred, and its look-aheads then have to find their arrays' bounds again.
+const STRIP_CYCLES: (u64, u64) = (1 << 19, 1 << 22);
 /// A longer strip would be slow to notice that its iterations now miss the cache.
 const LONGEST_STRIP: u64 = 1 << 16;
 /// The pace must be off by a factor of two for this many strips on end. Interrupts spoil only one.
@@ -87,6 +94,8 @@ pub struct Outcome {
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
+    /// Running the original code, before any trial.
+    Opening,
     Trial(Trial),
     /// Running the champion. `odd` counts the strips on end whose pace was far from the usual.
     Pause {
@@ -122,6 +131,8 @@ pub struct Governor {
     alarmed: bool,
     /// The champion's pace when last seen steady.
     usual: u64,
+    /// The paces of its last two strips, or zero.
+    latest: [u64; 2],
     shift: i8,
     direction: i8,
     /// Iterations spent learning since learning last paid, and when that debt is forgiven.
@@ -140,13 +151,13 @@ pub struct Governor {
 }
 
 impl Governor {
-    /// A governor that starts with prefetches, and with a trial.
+    /// A governor that starts with the original code.
     pub fn new(settings: Settings) -> Self {
-        let trial = Trial::new(Arm::Prefetch(0), Arm::Plain, settings.recursion, 0, false);
         Self {
             settings,
-            phase: Phase::Trial(trial),
-            order: trial.order(),
+            phase: Phase::Opening,
+            // A recursive function counts its calls as in a trial, or one iteration would be a whole traversal.
+            order: Order { arm: Arm::Plain, iterations: FIRST_STRIP, on_trial: settings.recursion },
             clock: 0,
             versus: Schedule::default(),
             tuning: Schedule::default(),
@@ -155,11 +166,12 @@ impl Governor {
             affordable_at: 0,
             alarmed: false,
             usual: 0,
+            latest: [0; 2],
             shift: 0,
             direction: 1,
             learned: 0,
             forgiven_at: 0,
-            champion: Arm::Prefetch(0),
+            champion: Arm::Plain,
             plain_pace: 0,
             prefetch_pace: 0,
             trials: 0,
@@ -179,6 +191,7 @@ impl Governor {
         let pace = (outcome.cycles * PACE_UNIT / self.order.iterations.max(1)).max(1);
         self.clock += outcome.cycles;
         self.order = match self.phase {
+            Phase::Opening => self.open(outcome, pace),
             Phase::Trial(mut trial) => match trial.advance(outcome, pace, self.patient()) {
                 None => self.hold(trial),
                 Some(verdict) => self
@@ -192,6 +205,19 @@ impl Governor {
             }
         };
         self.order
+    }
+
+    fn open(&mut self, outcome: Outcome, pace: u64) -> Order {
+        self.latest = [self.latest[1], pace];
+        if self.clock >= OPENING_CYCLES
+            || (outcome.cycles >= SLOW_STRIP.0 && pace >= SLOW_STRIP.1 * PACE_UNIT)
+        {
+            return self.versus_trial();
+        }
+        Order {
+            on_trial: self.order.on_trial,
+            ..self.strip(pace, (4 * self.order.iterations).min(LONGEST_STRIP))
+        }
     }
 
     /// Learning takes one walk. A slow pace means a large structure and hides learning's cost, so
@@ -241,6 +267,11 @@ impl Governor {
         let score = if plain { verdict.score } else { verdict.score.reversed() };
         // In an uneven loop, even a clear result may hold only for a phase that is over before the pause is.
         let upset = verdict.upset.filter(|_| !verdict.uneven);
+        // In short windows the original code may be slower than it has just been when left alone.
+        let (best, worst) = (self.latest[0].min(self.latest[1]), self.latest[0].max(self.latest[1]));
+        if plain && !verdict.uneven && 4 * worst < 5 * best && best < verdict.challenger.pace {
+            return false;
+        }
         if !verdict.learning {
             let together = self.leaning.followed_by(score);
             let outdated = upset.is_some() && together.exceeds(0) != score.exceeds(0);
@@ -282,7 +313,7 @@ impl Governor {
             }
         }
         self.usual = if versus { winner.pace } else { self.usual };
-        self.champion = winner.arm;
+        (self.champion, self.latest) = (winner.arm, [0; 2]);
         if let Arm::Prefetch(shift) = winner.arm {
             self.shift = shift;
         }
@@ -322,6 +353,7 @@ impl Governor {
     fn pause(&mut self, pace: u64, odd: u8) -> Order {
         let odd = if !self.blind() && far_apart(pace, self.usual) { odd + 1 } else { 0 };
         self.phase = Phase::Pause { odd: odd % STRIPS_TO_BELIEVE };
+        self.latest = if self.blind() { [0; 2] } else { [self.latest[1], pace] };
         if odd == STRIPS_TO_BELIEVE {
             self.behaviour_changed(pace);
         }
@@ -335,7 +367,10 @@ impl Governor {
     }
 
     fn strip(&self, pace: u64, most: u64) -> Order {
-        let iterations = (STRIP_CYCLES * PACE_UNIT / pace.max(1)).clamp(1, most.max(1));
+        let tuned = self.settings.tunable && self.champion != Arm::Plain;
+        let due = if tuned { self.versus.due.min(self.tuning.due) } else { self.versus.due };
+        let cycles = due.saturating_sub(self.clock).clamp(STRIP_CYCLES.0, STRIP_CYCLES.1);
+        let iterations = (cycles * PACE_UNIT / pace.max(1)).clamp(1, most.max(1));
         Order { arm: self.champion, iterations, on_trial: false }
     }
 }

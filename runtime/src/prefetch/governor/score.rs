@@ -60,6 +60,11 @@ impl Tally {
         (self.faster, self.beyond, self.pairs) = (self.faster + faster, self.beyond + beyond, self.pairs + 1);
     }
 
+    /// Whether the differences that cancel each other come to a fifth of the time. A few interrupts do not.
+    pub fn is_uneven(&self) -> bool {
+        5 * (self.beyond - self.score.sum.unsigned_abs()) > self.faster
+    }
+
     /// The cycles of the left sides and of the right.
     pub fn totals(&self) -> [u64; 2] {
         [self.score.sum, -self.score.sum].map(|sum| self.faster + self.beyond.saturating_add_signed(sum) / 2)

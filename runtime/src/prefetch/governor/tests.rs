@@ -207,3 +207,28 @@ fn regions_that_run_together_share_the_allowance_for_trials() {
     };
     assert!(2 * trials(7) <= trials(0), "{} against {}", trials(7), trials(0));
 }
+
+#[test]
+fn the_original_keeps_its_place_if_only_trials_make_it_slow() {
+    let mut governor = Governor::new(LOOP);
+    while governor.clock < SECOND {
+        let Order { arm, iterations, on_trial } = governor.order();
+        let each = if arm != Arm::Plain {
+            14
+        } else if on_trial {
+            20
+        } else {
+            10
+        };
+        governor.next(Outcome { cycles: iterations * each, ..Outcome::default() });
+        assert_eq!(governor.champion, Arm::Plain);
+    }
+    assert!(governor.trials > 2);
+}
+
+#[test]
+fn a_slow_loop_does_not_wait_for_its_first_trial() {
+    let mut simulation = Simulation::new(LOOP, 4, (3, 1000));
+    simulation.run(20_000, steady(300.0, 20.0));
+    assert!(simulation.governor.champion != Arm::Plain && simulation.cycles < OPENING_CYCLES / 3);
+}

@@ -183,8 +183,7 @@ impl Trial {
     fn verdict(&self, upset: Option<bool>) -> Verdict {
         let (Tally { pairs, score, .. }, [champions, challengers]) = (self.tally, self.tally.totals());
         // The cap understates a wide gap. Where windows agree, the best is the truest: noise only adds time.
-        let steady = self.is_steady(0) || self.is_steady(1);
-        let (paces, wasted) = if steady {
+        let (paces, wasted) = if self.is_steady(0) || self.is_steady(1) {
             (self.best, self.best[0].abs_diff(self.best[1]).saturating_mul(self.ran) / PACE_UNIT)
         } else {
             let totals = [champions * 100 / u64::from(self.level.max(1)), challengers];
@@ -192,7 +191,7 @@ impl Trial {
         };
         let [champion, challenger] = [0, 1].map(|side| Side { arm: self.arms[side], pace: paces[side] });
         let lost = wasted + wasted / 4 + PAIR_CYCLES * u64::from(pairs);
-        let uneven = !steady && paces[0].max(paces[1]) < 2 * paces[0].min(paces[1]) && pairs >= UNEVEN_PAIRS;
+        let uneven = pairs >= UNEVEN_PAIRS && self.tally.is_uneven();
         Verdict { champion, challenger, upset, score, lost, uneven, learning: self.learning }
     }
 }
