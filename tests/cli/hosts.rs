@@ -4,7 +4,7 @@ use forerun_profile::plan::{Decision, Generator, Plan};
 use forerun_profile::planner::Options;
 
 use crate::plans;
-use crate::support::{Project, for_each_clang};
+use crate::support::{Project, for_each_clang, repository};
 
 /// Trains, and writes a plan with every generator at every site.
 fn train(project: &Project, flags: &str) -> Plan {
@@ -197,4 +197,18 @@ fn wrong_stale_and_hostile_plans_cost_only_speed() {
             .stderr_has("plan.json")
             .stderr_has("distance");
     });
+}
+
+/// The pass leaves these functions alone, in case the program defines them.
+#[test]
+fn the_pass_knows_all_that_the_runtime_calls() {
+    let listed = std::fs::read_to_string(repository("llvm-pass/runtime-imports.txt")).unwrap();
+    let imports = Project::new()
+        .ok("nm -u -j $(forerun flags --generate profile --link | grep -o '/[^ ]*libforerun[^ ]*[.]a')");
+    // After `abort` nothing runs, and an archive lists its members' names too.
+    let called: Vec<_> =
+        imports.lines().filter(|it| !["", "abort"].contains(it) && !it.ends_with(':')).collect();
+    assert!(called.contains(&"pthread_self"), "{imports}");
+    let missing: Vec<_> = called.iter().filter(|name| !listed.lines().any(|it| it == **name)).collect();
+    assert!(missing.is_empty(), "add {missing:?} to llvm-pass/runtime-imports.txt");
 }

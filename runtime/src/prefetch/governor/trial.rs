@@ -150,7 +150,7 @@ impl Trial {
         let within = |cycles: u64, pace: u64| cycles * PACE_UNIT / pace.max(1);
         // A close race costs little, and in longer windows a change of version disturbs less. But uneven
         // iterations need many pairs, each of close neighbours.
-        let stretch = if self.is_close() && self.is_steady(0) { self.streak.min(3) } else { 0 };
+        let stretch = if self.is_close() && !self.uneven { self.streak.min(3) } else { 0 };
         let aim = within(WINDOW_CYCLES.0 << stretch, faster).min(within(WINDOW_CYCLES.1 << stretch, slower));
         let aim = if self.tally.pairs > 1 { aim.max(self.window / 4).min(self.window * 2) } else { aim };
         let fewest = FEWEST_ITERATIONS.0.min(within(FEWEST_ITERATIONS.1, faster)).max(4);
