@@ -121,6 +121,7 @@ extern "C" Function *forerun_extract(BasicBlock *Start, const char *Suffix) {
   Part = returnResults(Part, Inputs.size());
   Part->setName(Caller.getName() + Suffix);
   Part->setComdat(Caller.getComdat());
+  Part->setSection(Caller.getSection());
   Part->removeFnAttr(Attribute::AlwaysInline);
   Part->addFnAttr(Attribute::NoInline);
   // The caller then keeps its values where they are. An unwinder would restore only the usual registers.

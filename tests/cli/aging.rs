@@ -40,8 +40,8 @@ fn an_edit_costs_only_the_function_that_it_changes() {
         project.edit("orders.c", "- walk", "* walk");
         let run = project.compile_orders("-ffunction-sections").succeeds();
         run.stderr_has("second_total").stderr_lacks("total_of_orders");
-        assert!(project.prefetches("-j .text.total_of_orders orders.o"));
-        assert!(!project.prefetches("-j .text.second_total orders.o"));
+        assert!(project.prefetches("-j .text.total_of_orders.prefetching orders.o"));
+        assert!(!project.prefetches("-j .text.second_total -j .text.second_total.prefetching orders.o"));
 
         project.compile_orders("-fforerun-strict").fails(1).stderr_has("second_total");
     });

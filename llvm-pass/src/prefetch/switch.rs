@@ -83,7 +83,9 @@ impl Switch<'_> {
             }
         };
         let likely = if region.strips_move_out { Likely::NearlyAlways } else { Likely::Unknown };
-        let renew = |slot| drop(self.module.call_runtime(builder, "__forerun_renew", &[slot], false));
+        let renew = |slot| {
+            self.module.call_runtime(builder, "__forerun_renew", &[slot], false);
+        };
         outline.add_whole_copy(builder, likely, find, renew);
     }
 

@@ -106,6 +106,16 @@ fn header(line: &[u8]) -> Option<Columns> {
     b"\t;,| ".iter().find_map(|&delimiter| with(delimiter))
 }
 
+/// Whether a line is a table's header that has a column of instructions.
+fn heads_instructions(line: &[u8]) -> bool {
+    let is_known = |cell: &[u8]| {
+        INSTRUCTION_NAMES
+            .split_whitespace()
+            .any(|name| cell.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    };
+    b"\t;,|".iter().any(|delimiter| line.contains(delimiter) && fields::cells(line, *delimiter).any(is_known))
+}
+
 fn list(address: usize) -> Columns {
     let (instruction_radix, address_radix) = (None, None);
     Columns {
@@ -177,6 +187,11 @@ fn headless<'a, 'b>(
         };
         return Err(lines.first().map_or("it holds no addresses".into(), |line| at(line, cause(line))));
     };
+    if let Some(header) = lines[..titles].last().filter(|line| format.is_none() && heads_instructions(line.1))
+    {
+        let cause = "names no column that holds addresses; call that one `address`, or pass --format";
+        return Err(at(header, format!("{} {cause}", quoted(header.1))));
+    }
     let rows = &lines[titles..];
     let width = data(&rows[0]).len();
     let ordinal = |row: &Line<'b>| {

@@ -150,6 +150,8 @@ fn bad_and_ambiguous_lines_are_named() {
         ("pc,address\n0x1,0x10\n0x1,\n", "t:3:", "no address"),
         ("pc,address\n0x1,10\n0x1,1,024\n", "t:3:", "fields"),
         ("0x1 0x10 0x8\n", "t:1:", "header"),
+        ("pc,op,address\n0x401136,R,\n0x401140,W,\n", "t:1:", "no column"),
+        ("site,size\n0x401136,4096\n", "t:1:", "no column"),
         ("0x601000 8\n0x601008 8\n", "t:1:", "size"),
         ("I  0040,4\n L 0010,8\nsum 3\n", "t:3:", "--log-file"),
     ] {
