@@ -2,7 +2,8 @@
 //!
 //! The idea is Ainsworth and Jones's (Software Prefetching for Indirect Memory Accesses). The one
 //! invariant: no repeated load or division can fault, for any input. `safety` holds every argument for
-//! that. `slice` finds the computation, `request` prepares and `emit` writes it; what pays is the planner's business.
+//! that. `slice` finds the computation, `request` prepares, `bounds` limits and `emit`
+//! writes it; what pays is the planner's business.
 
 mod bounds;
 mod emit;

@@ -4,7 +4,7 @@
 //! by its own argument and reads a harmless dummy when its guard fails:
 //!
 //! - [`Proof::Reached`]: the program itself will do this very load.
-//! - [`Proof::SamePage`]: the address shares a page with one that the program has read.
+//! - [`Proof::SamePage`]: the address shares a page with one that the program has read, or is sure to.
 //! - [`Proof::Between`]: the address lies between two that the program has accessed in one object.
 //!
 //! The last two rest on witnesses, which are forgotten wherever memory may be released. Added loads
