@@ -16,9 +16,10 @@ use trial::{Trial, Verdict};
 /// The original code runs first, for so many cycles. Processors take that long to learn a loop's branches,
 /// and before they have, a loop in the cache looks slower than it is.
 const OPENING_CYCLES: u64 = 1 << 23;
-/// The opening ends early after a strip of so many cycles, if an iteration took the second number.
+/// After a strip of so many cycles, whose iterations took the second number, prefetching goes first instead.
 const SLOW_STRIP: (u64, u64) = (100_000, 128);
-const FIRST_STRIP: u64 = 64;
+/// One iteration may hold a whole inner walk.
+const FIRST_STRIP: u64 = 1;
 /// The first pause between trials of the two versions, in cycles: about a millisecond.
 const FIRST_PAUSE: u64 = 1 << 22;
 /// The first pause between trials of two distances, which cost far less.
@@ -43,6 +44,8 @@ const STRIP_CYCLES: (u64, u64) = (1 << 19, 1 << 22);
 const LONGEST_STRIP: u64 = 1 << 16;
 /// The pace must be off by a factor of two for this many strips on end. Interrupts spoil only one.
 const STRIPS_TO_BELIEVE: u8 = 3;
+/// An iteration of so many cycles may hold a miss.
+const MISSING_PACE: u64 = 16;
 /// The distance moves in doublings, within these bounds of the plan's.
 const SHIFTS: (i8, i8) = (-2, 3);
 /// Paces are cycles for each iteration, times this.
@@ -209,9 +212,9 @@ impl Governor {
 
     fn open(&mut self, outcome: Outcome, pace: u64) -> Order {
         self.latest = [self.latest[1], pace];
-        if self.clock >= OPENING_CYCLES
-            || (outcome.cycles >= SLOW_STRIP.0 && pace >= SLOW_STRIP.1 * PACE_UNIT)
-        {
+        let slow = outcome.cycles >= SLOW_STRIP.0 && pace >= SLOW_STRIP.1 * PACE_UNIT;
+        if slow || self.clock >= OPENING_CYCLES {
+            self.champion = if slow { Arm::Prefetch(0) } else { Arm::Plain };
             return self.versus_trial();
         }
         Order {
@@ -340,8 +343,14 @@ impl Governor {
     /// Brings the next trial forward, as far as the last one's cost allows.
     fn behaviour_changed(&mut self, pace: u64) {
         let (slower, plain) = (pace > self.usual, self.champion == Arm::Plain);
+        // Page faults hide every gain. A trial after they have ended costs less than theirs, in proportion.
+        let faults_ended = plain && (MISSING_PACE * PACE_UNIT..self.plain_pace / 4).contains(&pace);
+        if faults_ended {
+            let wait = self.affordable_at.saturating_sub(self.clock);
+            self.affordable_at = self.clock + wait / (self.plain_pace / pace);
+        }
         // More misses are no threat to prefetching, unless it has stopped working; fewer are none to the original.
-        let threatened = if plain { slower } else { !slower || pace >= self.plain_pace };
+        let threatened = if plain { slower || faults_ended } else { !slower || pace >= self.plain_pace };
         if threatened {
             self.alarmed = true;
             self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };

@@ -134,7 +134,10 @@ fn a_first_walk_may_learn_but_endless_learning_is_stopped() {
     let mut simulation = Simulation::new(LOOP, 3, (3, 100));
     simulation.run(1_100_000, walk(1_000_000));
     assert!(simulation.run(1_000_000, walk(1_000_000)) < 12.0);
-    assert!(Simulation::new(LOOP, 3, (3, 100)).run(200_000_000, walk(u64::MAX)) < 101.0);
+    for seed in 0..8 {
+        let mean = Simulation::new(LOOP, seed, (3, 100)).run(200_000_000, walk(u64::MAX));
+        assert!(mean < 101.0, "seed {seed}: {mean}");
+    }
 }
 
 #[test]
@@ -231,4 +234,13 @@ fn a_slow_loop_does_not_wait_for_its_first_trial() {
     let mut simulation = Simulation::new(LOOP, 4, (3, 1000));
     simulation.run(20_000, steady(300.0, 20.0));
     assert!(simulation.governor.champion != Arm::Plain && simulation.cycles < OPENING_CYCLES / 3);
+}
+
+#[test]
+fn page_faults_at_the_start_do_not_decide_for_the_rest() {
+    let mut simulation = Simulation::new(LOOP, 5, (3, 1000));
+    simulation.run(20_000, steady(4000.0, 7000.0));
+    assert_eq!(simulation.governor.champion, Arm::Plain);
+    let mean = simulation.run(5_000_000, steady(90.0, 50.0));
+    assert!(mean < 55.0, "{mean}");
 }
