@@ -183,7 +183,8 @@ impl Trial {
     fn verdict(&self, upset: Option<bool>) -> Verdict {
         let (Tally { pairs, score, .. }, [champions, challengers]) = (self.tally, self.tally.totals());
         // The cap understates a wide gap. Where windows agree, the best is the truest: noise only adds time.
-        let (paces, wasted) = if self.is_steady(0) || self.is_steady(1) || pairs <= 2 {
+        // A pace that noise has raised would also buy a learner too much patience.
+        let (paces, wasted) = if self.is_steady(0) || self.is_steady(1) || self.learning {
             (self.best, self.best[0].abs_diff(self.best[1]).saturating_mul(self.ran) / PACE_UNIT)
         } else {
             let totals = [champions * 100 / u64::from(self.level.max(1)), challengers];
