@@ -21,15 +21,29 @@ pub fn selection(module: &Module, options: &Options) -> impl Fn(Function) -> boo
 /// The functions that must not call the runtime, as far as this module shows: those that the runtime itself
 /// may call, and those that run for an `ifunc` resolver, before threads have storage.
 pub fn beneath_the_runtime(module: &Module) -> HashSet<Function> {
-    let is_root = |function: &Function| {
-        function.is_resolver() || RUNTIME_IMPORTS.lines().any(|name| name == function.value().name())
-    };
-    let (mut open, mut found): (Vec<_>, _) =
-        (module.functions().into_iter().filter(is_root).collect(), HashSet::new());
-    while let Some(function) = open.pop() {
-        if found.insert(function) {
-            open.extend(function.instructions().filter_map(Value::callee));
+    let functions = module.functions();
+    let mut names: Vec<_> = functions.iter().map(|function| function.value()).collect();
+    let mut next = 0;
+    while let Some(&name) = names.get(next) {
+        names.extend(name.users().into_iter().filter(|user| user.is_alias()));
+        next += 1;
+    }
+    names.retain(|value| RUNTIME_IMPORTS.lines().any(|name| name == value.name()));
+    let resolvers = functions.into_iter().filter(|function| function.is_resolver()).map(Function::value);
+    // What a resolver merely names is called later, as any other function is.
+    let callee = |call: Value| call.operands().pop().filter(|_| call.is_call()).into_iter().collect();
+    reached(names, Value::operands).chain(reached(resolvers.collect(), callee)).collect()
+}
+
+/// The functions that some lead to, through aliases and through what `follow` finds in an instruction.
+fn reached(mut open: Vec<Value>, follow: fn(Value) -> Vec<Value>) -> impl Iterator<Item = Function> {
+    let mut found = HashSet::new();
+    while let Some(value) = open.pop() {
+        match value.as_function() {
+            Some(function) if found.insert(function) => open.extend(function.instructions().flat_map(follow)),
+            None if value.is_alias() => open.push(value.operand(0)),
+            _ => {}
         }
     }
-    found
+    found.into_iter()
 }

@@ -8,6 +8,13 @@ KERNEL static void fill(char *to, int byte, size_t n) {
 
 void *memset(void *to, int byte, size_t n) { return fill(to, byte, n), to; }
 
+KERNEL static void *copy(void *to, const void *from, size_t n) {
+    for (size_t i = 0; i < n; i++) ((char *)to)[i] = ((const char *)from)[i];
+    return to;
+}
+
+void *memcpy(void *to, const void *from, size_t n) __attribute__((alias("copy")));
+
 size_t strlen(const char *text) {
     const char *end = text;
     while (*end) end++;
@@ -41,6 +48,6 @@ KERNEL long labelled(const long *table, const int *index, long n) {
 
 int main(void) {
     long n = size;
-    char *text = calloc(n + 1, 1);
-    SHOW(strlen(memset(text, 'x', n))), SHOW(chosen()), SHOW(labelled(numbers(n), indices(n, n), n));
+    char *text = calloc(n + 1, 1), *again = calloc(n + 1, 1);
+    SHOW(strlen(memcpy(again, memset(text, 'x', n), n))), SHOW(chosen()), SHOW(labelled(numbers(n), indices(n, n), n));
 }

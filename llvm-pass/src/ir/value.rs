@@ -1,6 +1,6 @@
 //! Reads values, blocks and functions.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::iter;
 
 use llvm_sys::core::*;
@@ -117,6 +117,11 @@ impl Value {
 
     pub fn as_block(self) -> Option<Block> {
         (llvm!(LLVMValueIsBasicBlock(self.0)) != 0).then(|| Block(llvm!(LLVMValueAsBasicBlock(self.0))))
+    }
+
+    /// Whether it is another name for code: an alias, or an indirect function. Its operand is what it stands for.
+    pub fn is_alias(self) -> bool {
+        !llvm!(LLVMIsAGlobalAlias(self.0)).is_null() || !llvm!(LLVMIsAGlobalIFunc(self.0)).is_null()
     }
 
     pub fn as_function(self) -> Option<Function> {
@@ -362,6 +367,24 @@ impl Function {
     /// Whether the loader calls it to choose an indirect function, which is before threads have storage.
     pub fn is_resolver(self) -> bool {
         self.value().users().into_iter().any(|user| !llvm!(LLVMIsAGlobalIFunc(user.0)).is_null())
+    }
+
+    /// Whether it uses only instructions that `other` may use too.
+    pub fn runs_wherever(self, other: Self) -> bool {
+        let [own, others] = [self, other].map(|function| function.string_attribute(c"target-features"));
+        let allowed = |feature: &str| !feature.starts_with('+') || others.split(',').any(|it| it == feature);
+        own.split(',').all(allowed)
+            && self.string_attribute(c"target-cpu") == other.string_attribute(c"target-cpu")
+    }
+
+    fn string_attribute(self, name: &CStr) -> String {
+        let (index, bytes) = (LLVMAttributeFunctionIndex, name.count_bytes() as u32);
+        let attribute = llvm!(LLVMGetStringAttributeAtIndex(self.0, index, name.as_ptr(), bytes));
+        if attribute.is_null() {
+            return String::new();
+        }
+        let mut length = 0;
+        text(llvm!(LLVMGetStringAttributeValue(attribute, &mut length)), length as usize)
     }
 
     pub fn has_attribute(self, name: &str) -> bool {

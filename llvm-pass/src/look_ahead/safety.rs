@@ -179,8 +179,7 @@ pub fn can_repeat(instruction: Value) -> bool {
         && !instruction.touches_memory()
         && (instruction.is_speculatable()
             || is_division(instruction)
-            || (instruction.is(Opcode::LLVMCall)
-                && instruction.callee().is_some_and(|it| only_computes(it, 2))))
+            || (instruction.is(Opcode::LLVMCall) && only_computes(instruction, 2)))
 }
 
 /// Whether a call may be repeated on the very arguments that the program is sure to give it.
@@ -188,15 +187,18 @@ pub fn can_repeat_exactly(call: Value) -> bool {
     call.is(Opcode::LLVMCall) && call.callee().is_some() && !call.touches_memory() && call.always_continues()
 }
 
-/// Whether a function returns for any arguments, having done nothing else.
-fn only_computes(function: Function, depth: u32) -> bool {
+/// Whether a call returns for any arguments, having done nothing else. One that needs more of the processor than
+/// its caller does may stand behind a test for that.
+fn only_computes(call: Value, depth: u32) -> bool {
+    let Some((function, block)) = call.callee().zip(call.block()) else { return false };
     let harmless = |instruction: Value| match instruction.opcode() {
         Some(Opcode::LLVMPHI | Opcode::LLVMBr | Opcode::LLVMRet) => true,
         _ if instruction.touches_memory() => false,
         _ if instruction.is_speculatable() => true,
-        _ => depth > 0 && instruction.callee().is_some_and(|callee| only_computes(callee, depth - 1)),
+        _ => depth > 0 && only_computes(instruction, depth - 1),
     };
     function.is_definitive()
+        && function.runs_wherever(block.function())
         && function.instructions().all(harmless)
         && !has_cycle(&function.blocks().collect::<Vec<_>>(), |_, _| false)
 }
