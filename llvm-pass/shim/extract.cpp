@@ -1,4 +1,4 @@
-// Moves a part of a function into a function of its own, for Rust (src/ir/edit.rs).
+// Copies a function, or moves a part of it into a function of its own, for Rust (src/ir/edit.rs).
 //
 // Registers are allocated for a function as a whole. A copy of a loop that needs many makes the other
 // loops spill, and the prologue save more, even when that copy never runs.
@@ -7,6 +7,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/CodeExtractor.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 
@@ -23,6 +24,22 @@ bool mustStay(const Instruction &I) {
                                Intrinsic::sponentry, Intrinsic::stacksave, Intrinsic::stackrestore,
                                Intrinsic::objectsize, Intrinsic::is_constant},
                               Call->getIntrinsicID());
+}
+
+// x86-64 returns a third such value on the x87 stack, which quiets signalling NaNs and clashes with MMX.
+bool isSmallFloat(Type *T) {
+  return T->isFPOrFPVectorTy() && !T->isScalableTy() && T->getPrimitiveSizeInBits().getFixedValue() <= 64;
+}
+
+bool holdsSmallFloat(Type *T) { return T->isAggregateType() ? any_of(T->subtypes(), holdsSmallFloat) : isSmallFloat(T); }
+
+// Whether a value could not be returned, unchanged, among others.
+bool cannotReturn(const Instruction &I) {
+  return I.getType()->isScalableTy() || (I.getType()->isAggregateType() && holdsSmallFloat(I.getType()));
+}
+
+Type *returnedAs(Type *T) {
+  return isSmallFloat(T) ? Type::getIntNTy(T->getContext(), T->getPrimitiveSizeInBits().getFixedValue()) : T;
 }
 
 // As an argument, the address of a thread-local variable would be computed on the caller's other paths too.
@@ -49,7 +66,7 @@ Function *returnResults(Function *Old, unsigned InputCount) {
   SmallVector<Type *> Fields;
   for (Value *Output : drop_begin(Call->args(), InputCount)) {
     Outside.push_back(cast<AllocaInst>(Output));
-    Fields.push_back(Outside.back()->getAllocatedType());
+    Fields.push_back(returnedAs(Outside.back()->getAllocatedType()));
   }
   if (!Call->getType()->isVoidTy())
     Fields.push_back(Call->getType()); // Which exit was taken.
@@ -67,7 +84,7 @@ Function *returnResults(Function *Old, unsigned InputCount) {
   for (Argument &Parameter : Old->args()) {
     unsigned Index = Parameter.getArgNo();
     if (Index >= InputCount)
-      Inside.push_back(Builder.CreateAlloca(Fields[Index - InputCount]));
+      Inside.push_back(Builder.CreateAlloca(Outside[Index - InputCount]->getAllocatedType()));
     Parameter.replaceAllUsesWith(Index < InputCount ? cast<Value>(New->getArg(Index)) : Inside.back());
   }
   for (BasicBlock &Block : *New) {
@@ -76,9 +93,11 @@ Function *returnResults(Function *Old, unsigned InputCount) {
       continue;
     Builder.SetInsertPoint(Return);
     Value *All = PoisonValue::get(Results);
-    for (unsigned I = 0; I < Fields.size(); ++I)
-      All = Builder.CreateInsertValue(
-          All, I < Inside.size() ? Builder.CreateLoad(Fields[I], Inside[I]) : Return->getReturnValue(), I);
+    for (unsigned I = 0; I < Fields.size(); ++I) {
+      Value *Result =
+          I < Inside.size() ? Builder.CreateLoad(Inside[I]->getAllocatedType(), Inside[I]) : Return->getReturnValue();
+      All = Builder.CreateInsertValue(All, Builder.CreateBitCast(Result, Fields[I]), I);
+    }
     Builder.CreateRet(All);
     Return->eraseFromParent();
   }
@@ -88,7 +107,8 @@ Function *returnResults(Function *Old, unsigned InputCount) {
   Function &Caller = *Call->getFunction();
   Value *All = Builder.CreateCall(New, Inputs);
   for (unsigned I = 0; I < Outside.size(); ++I)
-    Builder.CreateStore(Builder.CreateExtractValue(All, I), Outside[I]);
+    Builder.CreateStore(Builder.CreateBitCast(Builder.CreateExtractValue(All, I), Outside[I]->getAllocatedType()),
+                        Outside[I]);
   if (Fields.size() > Outside.size())
     Call->replaceAllUsesWith(Builder.CreateExtractValue(All, Outside.size()));
   Call->eraseFromParent();
@@ -99,6 +119,21 @@ Function *returnResults(Function *Old, unsigned InputCount) {
 
 } // namespace
 
+// Lets the linker drop a private function with its owner. ThinLTO may inline an owner that it drops, and then
+// still needs the rest; clang sets this flag on every module that it prepares for ThinLTO.
+static void discardTogether(Function &Private, Function &Owner) {
+  Private.setComdat(Owner.getParent()->getModuleFlag("EnableSplitLTOUnit") ? nullptr : Owner.getComdat());
+}
+
+extern "C" Function *forerun_clone_function(Function *F, const char *Suffix) {
+  ValueToValueMapTy Map;
+  Function *Copy = CloneFunction(F, Map);
+  Copy->setName(F->getName() + Suffix);
+  Copy->setLinkage(GlobalValue::InternalLinkage);
+  discardTogether(*Copy, *F);
+  return Copy;
+}
+
 // Moves `Start` and all that only it leads to. Null if that cannot be done, and then nothing has changed.
 extern "C" Function *forerun_extract(BasicBlock *Start, const char *Suffix) {
   Function &Caller = *Start->getParent();
@@ -108,7 +143,12 @@ extern "C" Function *forerun_extract(BasicBlock *Start, const char *Suffix) {
     if (&Block != Start && Dominators.isReachableFromEntry(&Block) && Dominators.dominates(Start, &Block))
       Blocks.push_back(&Block);
   auto has = [&](auto Test) { return any_of(Blocks, [&](BasicBlock *Block) { return any_of(*Block, Test); }); };
-  if (has(mustStay))
+  auto feedsAwkwardPhi = [](const Instruction &I) {
+    return I.isTerminator() &&
+           any_of(successors(&I), [](const BasicBlock *Next) { return any_of(Next->phis(), cannotReturn); });
+  };
+  // The routine that grows a split stack keeps only the usual registers, going in and coming out.
+  if (has(mustStay) || has(cannotReturn) || has(feedsAwkwardPhi) || Caller.hasFnAttribute("split-stack"))
     return nullptr;
   bool Throws = has([](const Instruction &I) { return I.mayThrow(); });
 
@@ -120,7 +160,7 @@ extern "C" Function *forerun_extract(BasicBlock *Start, const char *Suffix) {
     return nullptr;
   Part = returnResults(Part, Inputs.size());
   Part->setName(Caller.getName() + Suffix);
-  Part->setComdat(Caller.getComdat());
+  discardTogether(*Part, Caller);
   Part->setSection(Caller.getSection());
   Part->removeFnAttr(Attribute::AlwaysInline);
   Part->addFnAttr(Attribute::NoInline);

@@ -27,15 +27,6 @@ void forerun_clone_blocks(BasicBlock *const *Blocks, size_t Count, BasicBlock **
   remapInstructionsInBlocks(SmallVector<BasicBlock *>(Copies, Copies + Count), Map);
 }
 
-Function *forerun_clone_function(Function *F) {
-  ValueToValueMapTy Map;
-  Function *Copy = CloneFunction(F, Map);
-  Copy->setName(F->getName() + ".plain");
-  Copy->setLinkage(GlobalValue::InternalLinkage);
-  Copy->setComdat(F->getComdat());
-  return Copy;
-}
-
 BasicBlock *forerun_split_before(Instruction *I) { return I->getParent()->splitBasicBlock(I->getIterator()); }
 
 // A new block through which these predecessors reach `Block`; null if the edges cannot be split.

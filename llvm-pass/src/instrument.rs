@@ -260,7 +260,8 @@ impl<'a> Recorder<'a> {
             [offset_of!(Slot, budget), offset_of!(Slot, scratch)].map(|field| builder.field(slot, field));
         // The strips renew the budget, so the gate never has to ask.
         let renew = self.module.structure(&[Word::Number(0)], true);
-        Account { allowance, renew, slot, declined: scratch, start: scratch, toll: scratch }
+        let [declined, budget, mark, start, toll] = [scratch; 5];
+        Account { allowance, renew, slot, declined, budget, mark, start, toll }
     }
 
     fn choose(&self, id: LoopId, sites: usize) -> Choice {

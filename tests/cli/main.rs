@@ -15,6 +15,7 @@ mod models;
 mod nests;
 mod optimize;
 mod orders;
+mod parts;
 mod pass;
 mod plans;
 mod processes;

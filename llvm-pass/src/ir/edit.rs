@@ -13,7 +13,7 @@ use super::{Block, Function, Opcode, Value, llvm};
 
 unsafe extern "C" {
     fn forerun_clone_blocks(blocks: *const Block, count: usize, copies: *mut Block);
-    fn forerun_clone_function(function: Function) -> Function;
+    fn forerun_clone_function(function: Function, suffix: *const c_char) -> Function;
     fn forerun_extract(start: Block, suffix: *const c_char) -> LLVMValueRef;
     fn forerun_split_before(instruction: Value) -> Block;
     fn forerun_split_predecessors(block: Block, from: *const Block, count: usize) -> LLVMBasicBlockRef;
@@ -175,8 +175,12 @@ impl Function {
         rest[0]
     }
 
-    /// A private copy.
-    pub fn duplicate(self) -> Self {
-        llvm!(forerun_clone_function(self))
+    /// A private copy, which calls itself where this function does.
+    pub fn duplicate(self, suffix: &CStr) -> Self {
+        let copy = llvm!(forerun_clone_function(self, suffix.as_ptr()));
+        for call in copy.instructions().filter(|call| call.callee() == Some(self)) {
+            call.set_operand(call.operands().len() - 1, copy.value());
+        }
+        copy
     }
 }

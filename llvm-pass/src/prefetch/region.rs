@@ -58,6 +58,8 @@ struct Frame {
     start: Value,
     /// None for a recursive function, whose calls share the state and so keep it in memory.
     strips: Option<Strips>,
+    /// The plain version of a recursive function.
+    twin: Option<Function>,
 }
 
 impl<'a> Region<'a> {
@@ -99,17 +101,16 @@ impl<'a> Region<'a> {
         }
     }
 
-    fn frame(&self, switch: &Switch, function: Function, twins: &mut Vec<Function>) -> Frame {
+    fn frame(&self, switch: &Switch, function: Function) -> Frame {
         let builder = switch.builder;
         let switched =
             switch.plan.governor || self.tasks.iter().any(|task| state_of(task.prefetch.generator).is_some());
         match &self.outline {
             None if switched => {
                 let (twin, orders, start) = switch.recursion(function, self);
-                twins.push(twin);
-                Frame { orders: Some(orders), start, strips: None }
+                Frame { orders: Some(orders), start, strips: None, twin: Some(twin) }
             }
-            None => Frame { orders: None, start: function.gather_locals(), strips: None },
+            None => Frame { orders: None, start: function.gather_locals(), strips: None, twin: None },
             Some(outline) if switched => {
                 if switch.plan.governor && self.is_small {
                     switch.add_whole_copy(outline, self);
@@ -124,9 +125,9 @@ impl<'a> Region<'a> {
                         special,
                     }
                 });
-                Frame { orders: given, start: strips.start, strips: Some(strips) }
+                Frame { orders: given, start: strips.start, strips: Some(strips), twin: None }
             }
-            Some(outline) => Frame { orders: None, start: outline.way_in, strips: None },
+            Some(outline) => Frame { orders: None, start: outline.way_in, strips: None, twin: None },
         }
     }
 
@@ -250,7 +251,7 @@ pub fn write_all(
     let (builder, mut added) = (Builder::new(function), Vec::new());
     let switch = Switch { module: unit.module, builder: &builder, plan, layout };
     // All are copied first, while their blocks are as they were surveyed.
-    let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function, &mut added)).collect();
+    let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function)).collect();
     regions.iter().zip(&frames).for_each(|(region, frame)| region.write(&switch, frame));
     builder.finish(unit.manager);
     drop_repeated_prefetches(function);
@@ -258,12 +259,26 @@ pub fn write_all(
     // What stays is then compiled much as it was without us.
     let mut parts = Vec::new();
     for (region, frame) in regions.iter().zip(&frames) {
-        let Some(Strips { entries: (all, special), .. }) = frame.strips else { continue };
+        let Some(Strips { entries: [all, special, plain], counts, .. }) = frame.strips else { continue };
         parts.push((special, c".prefetching"));
-        parts.extend((plan.governor && region.strips_move_out).then_some((all, c".governed")));
+        if plan.governor && region.strips_move_out {
+            // How LLVM lays out a branch depends on how far back its operands can be traced. A counted loop
+            // can afford the call, because its short entries run whole.
+            parts.extend(counts.map(|_| (plain, c".plain")));
+            parts.push((all, c".governed"));
+        }
     }
     parts.retain(|&(entry, _)| function.blocks().any(|block| block == entry));
     added.extend(parts.into_iter().filter_map(|(entry, suffix)| entry.extract(suffix)));
+
+    for (region, frame) in regions.iter().zip(&frames) {
+        let Some(twin) = frame.twin else { continue };
+        added.push(twin);
+        if plan.governor {
+            let switch = Switch { module: unit.module, builder: &Builder::new(function), plan, layout };
+            added.push(switch.gate_recursion(function, twin, region));
+        }
+    }
     added
 }
 

@@ -8,7 +8,7 @@ use forerun_runtime::prefetch::abi::{self, Slot};
 
 use super::layout::{Layout, state_of};
 use super::region::Region;
-use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
+use crate::ir::{Block, Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
 use crate::strips::{Account, Outline};
 
 /// A region with this share of training's stalls stands to gain far more than its prefetches can cost.
@@ -65,28 +65,63 @@ impl Switch<'_> {
             .thread_local(self.module.thread_pointer(&format!("__forerun_state_{:016x}", self.layout.digest)))
     }
 
+    /// Finds this thread's account of whole entries, or jumps to `stateless`.
+    fn account(&self, region: &Region, stateless: Block) -> Account {
+        let builder = self.builder;
+        let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
+        builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
+        builder.at_end(found);
+        let field = |offset: usize| builder.field(block, region.tasks[0].offset as usize + offset);
+        Account {
+            allowance: field(offset_of!(Slot, whole)),
+            renew: field(offset_of!(Slot, renew)),
+            slot: field(0),
+            declined: field(offset_of!(Slot, entries)),
+            budget: field(offset_of!(Slot, budget)),
+            mark: field(offset_of!(Slot, mark)),
+            start: field(offset_of!(Slot, start)),
+            toll: field(offset_of!(Slot, toll)),
+        }
+    }
+
+    fn renew(&self, slot: Value) {
+        self.module.call_runtime(self.builder, "__forerun_renew", &[slot], false);
+    }
+
     /// Lets short entries of a plain loop skip the strips.
     pub fn add_whole_copy(&self, outline: &Outline, region: &Region) {
-        let builder = self.builder;
-        let find = |stateless| {
-            let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
-            builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
-            builder.at_end(found);
-            let field = |offset: usize| builder.field(block, region.tasks[0].offset as usize + offset);
-            Account {
-                allowance: field(offset_of!(Slot, whole)),
-                renew: field(offset_of!(Slot, renew)),
-                slot: field(0),
-                declined: field(offset_of!(Slot, entries)),
-                start: field(offset_of!(Slot, start)),
-                toll: field(offset_of!(Slot, toll)),
-            }
-        };
         let likely = if region.strips_move_out { Likely::NearlyAlways } else { Likely::Unknown };
-        let renew = |slot| {
-            self.module.call_runtime(builder, "__forerun_renew", &[slot], false);
-        };
-        outline.add_whole_copy(builder, likely, find, renew);
+        let find = |stateless| self.account(region, stateless);
+        outline.add_whole_copy(self.builder, likely, find, |slot| self.renew(slot));
+    }
+
+    /// Moves a finished recursive function's code into a copy, which it gives. Only calls from outside then
+    /// reach the function itself, and it sends each whole to the plain `twin` or to that copy.
+    pub fn gate_recursion(&self, function: Function, twin: Function, region: &Region) -> Function {
+        let (builder, governed) = (self.builder, function.duplicate(c".governed"));
+        builder.insert_before(function.gather_locals(), || {
+            let [gate, whole, other, in_strips] = [(); 4].map(|()| builder.new_block());
+            builder.jump(gate);
+            builder.at_end(gate);
+            let account = self.account(region, in_strips);
+            let allowance = builder.load_word(account.allowance, 0);
+            builder.branch(builder.is_positive(allowance), Likely::NearlyAlways, whole, other);
+            builder.at_end(whole);
+            builder.store_word(
+                account.allowance,
+                0,
+                builder.sub(allowance, builder.load_word(account.toll, 0)),
+            );
+            builder.delegate_to(twin);
+            builder.at_end(other);
+            account.renew_or_decline(builder, |slot| self.renew(slot), gate);
+            builder.jump(in_strips);
+            builder.at_end(in_strips);
+            builder.delegate_to(governed);
+            // Nothing leads to the old code, so the optimiser removes it.
+            builder.at_end(builder.new_block());
+        });
+        governed
     }
 
     /// Fetches this thread's orders, at the end of an open block.
@@ -124,10 +159,7 @@ impl Switch<'_> {
     /// Gives a recursive function a plain twin that calls only itself, and has each call choose.
     /// Gives the twin, the orders for the rest of the call, and the instruction where that starts.
     pub fn recursion(&self, function: Function, region: &Region) -> (Function, Orders, Value) {
-        let (builder, twin) = (self.builder, function.duplicate());
-        for call in twin.instructions().filter(|call| call.callee() == Some(function)) {
-            call.set_operand(call.operands().len() - 1, twin.value());
-        }
+        let (builder, twin) = (self.builder, function.duplicate(c".plain"));
         let body = function.gather_locals();
         let orders = builder.insert_before(body, || {
             let orders = self.orders(function, region);

@@ -54,8 +54,8 @@ pub struct Counts {
 pub struct Strips {
     /// The instruction before which each strip starts.
     pub start: Value,
-    /// The first block of all the strips, and that of the special version.
-    pub entries: (Block, Block),
+    /// The first block of all the strips, that of the special version, and that of the plain one.
+    pub entries: [Block; 3],
     /// The instructions before which a strip has ended, unless an exception ended it.
     pub ends: Vec<Value>,
     pub counts: Option<Counts>,
@@ -130,7 +130,13 @@ impl Outline {
         shared.bound(starts[1], blocks[&self.header], blocks[&self.latch], &twin_blocks);
         let (ends, latch) = shared.bound(starts[0], self.header, self.latch, &self.blocks);
         latch.drop_loop_hints();
-        Strips { start: starts[0].terminator(), entries: (preheader, starts[0]), ends, counts, twins }
+        Strips {
+            start: starts[0].terminator(),
+            entries: [preheader, starts[0], starts[1]],
+            ends,
+            counts,
+            twins,
+        }
     }
 }
 

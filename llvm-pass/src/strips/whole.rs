@@ -10,11 +10,35 @@ pub struct Account {
     /// Whether to ask for more when those run out, and the argument to ask with.
     pub renew: Value,
     pub slot: Value,
-    /// How many entries did not run whole, and where the last of them started.
+    /// How many entries did not run whole.
     pub declined: Value,
+    /// The strip's budget, and what it was when the last of those began.
+    pub budget: Value,
+    pub mark: Value,
+    /// Where that entry started.
     pub start: Value,
     /// What an entry from there is charged.
     pub toll: Value,
+}
+
+impl Account {
+    /// Writes the way of an entry that is not covered: it asks for more and goes back to `gate`, or it is counted.
+    pub fn renew_or_decline(&self, builder: &Builder, renew: impl FnOnce(Value), gate: Block) {
+        let (declined, ask) = (builder.new_block(), builder.new_block());
+        builder.branch(
+            builder.is_zero(builder.load_word(self.renew, 0)),
+            Likely::NearlyAlways,
+            declined,
+            ask,
+        );
+        builder.at_end(ask);
+        renew(self.slot);
+        builder.jump(gate);
+        builder.at_end(declined);
+        let before = builder.load_word(self.declined, 0);
+        builder.store_word(self.declined, 0, builder.add(before, builder.number(1)));
+        builder.store_word(self.mark, 0, builder.load_word(self.budget, 0));
+    }
 }
 
 impl Outline {
@@ -63,18 +87,7 @@ impl Outline {
         if let Some(origin) = origin {
             builder.store_word(account.start, 0, origin);
         }
-        let (declined, ask) = (builder.new_block(), builder.new_block());
-        builder.branch(
-            builder.is_zero(builder.load_word(account.renew, 0)),
-            Likely::NearlyAlways,
-            declined,
-            ask,
-        );
-        builder.at_end(ask);
-        renew(account.slot);
-        builder.jump(gate);
-        builder.at_end(declined);
-        builder.store_word(account.declined, 0, builder.add(builder.load_word(account.declined, 0), one));
+        account.renew_or_decline(builder, renew, gate);
         builder.jump(preheader);
 
         builder.at_end(start);

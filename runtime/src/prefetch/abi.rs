@@ -6,7 +6,8 @@
 //! ```text
 //! a small loop:   if slot.whole covers the entry: charge it there, and run the original loop to its end
 //!                 else if slot.renew: __forerun_renew(slot), and start again
-//!                 else: slot.entries += 1
+//!                 else: slot.entries += 1, and slot.mark = slot.budget
+//! a recursion:    the same, at a call from outside
 //! before a strip: slot = pointer + region.offset
 //!                 if pointer is null or slot.budget <= 0: slot = __forerun_govern(&pointer, &region)
 //!                 run the version that slot.version names, for at most slot.budget iterations
@@ -58,9 +59,11 @@ pub struct Slot {
     pub renew: u64,
     /// Entries that did not run whole.
     pub entries: u64,
-    /// Where the last of those started, if the loop chases a pointer.
+    /// The budget when the last of those began.
+    pub mark: i64,
+    /// Where it started, if the loop chases a pointer.
     pub start: u64,
-    /// What a whole entry from that same start is charged, so that its iterations need no counting.
+    /// What a whole entry from that same start, or of a recursion, is charged, so that its iterations need no counting.
     pub toll: u64,
 }
 

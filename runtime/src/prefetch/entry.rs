@@ -15,6 +15,7 @@ static mut STATELESS: Slot = Slot {
     whole: 0,
     renew: 0,
     entries: 0,
+    mark: 0,
     start: 0,
     toll: 0,
 };

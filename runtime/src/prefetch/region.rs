@@ -16,6 +16,9 @@ use crate::sys::{self, cycles};
 /// A strip that has no reason to end.
 const ENDLESS: u64 = 1 << 40;
 
+/// A strip of whole entries holds at least so many, since none of them can be cut short.
+const ENTRIES_IN_A_STRIP: u64 = 4;
+
 /// Regions that have run within so many cycles share the allowance for trials.
 const RECENT_CYCLES: u64 = 1 << 25;
 
@@ -159,39 +162,62 @@ impl State {
                 self.slot.version = abi::PREFETCHING;
             }
             Arm::Plain => {
-                let counted =
-                    order.on_trial && self.region.is_some_and(|region| region.flags & abi::RECURSION != 0);
+                let wanted = self.entries.wanted().filter(|_| self.is_recursion());
+                let counted = wanted.is_some() || (order.on_trial && self.is_recursion());
                 self.slot.version = if counted { abi::COUNTING } else { abi::PLAIN };
-                needs.again_in = ENDLESS;
+                needs.again_in = wanted.unwrap_or(ENDLESS);
             }
         }
         let strip = self.owed.min(needs.again_in).max(1);
+        let toll = self.toll(order, strip);
+        let strip = toll.filter(|_| at_entry).map_or(strip, |toll| strip.max(ENTRIES_IN_A_STRIP * toll));
         self.owed = self.owed.saturating_sub(strip);
         (self.strip, self.ran) = (strip, self.ran.saturating_add(strip));
         self.granted[usize::from(order.arm != Arm::Plain)] += strip;
-        // A toll is only a guess of an entry's iterations, so a trial has no entries that pay one.
-        let counted = !order.on_trial || self.slot.start == 0;
-        let toll = self.entries.length_within(strip).filter(|_| counted && order.arm == Arm::Plain);
         self.whole = at_entry && toll.is_some();
         (self.slot.renew, self.slot.toll) = (toll.is_some().into(), toll.unwrap_or(1));
-        (self.slot.whole, self.slot.budget) = if self.whole { (strip as i64, 0) } else { (0, strip as i64) };
+        // Calls that began in an earlier strip may still be under way, and go on calling.
+        self.slot.budget = if self.whole && !self.is_recursion() { 0 } else { strip as i64 };
+        self.slot.whole = if self.whole { strip as i64 } else { 0 };
         compiler_fence(SeqCst);
         self.busy = false;
     }
 
+    fn is_recursion(&self) -> bool {
+        self.region.is_some_and(|region| region.flags & abi::RECURSION != 0)
+    }
+
+    /// The iterations of an entry, if entries may run whole in a strip of this length.
+    fn toll(&self, order: Order, strip: u64) -> Option<u64> {
+        let longest = match (self.is_recursion(), order.on_trial) {
+            _ if self.slot.version != abi::PLAIN => 0,
+            (true, _) => u64::MAX,
+            (false, false) => strip,
+            // A toll is only a guess of an entry's iterations, so a trial has no entries that pay one.
+            (false, true) if self.slot.start != 0 => 0,
+            (false, true) => strip / ENTRIES_IN_A_STRIP,
+        };
+        self.entries.length().filter(|&length| length <= longest)
+    }
+
     /// Corrects the accounts for what the last strip has really run.
     fn settle_accounts(&mut self, at_entry: bool) {
-        let (entries, strip) = (core::mem::take(&mut self.slot.entries), self.strip as i64);
+        let (begun, strip) = (core::mem::take(&mut self.slot.entries), self.strip as i64);
         let left = if self.whole { self.slot.whole } else { self.slot.budget.max(0) }.min(strip);
+        let used = strip.saturating_sub(left) as u64;
         self.ran = self.ran.saturating_add_signed(left.saturating_neg());
-        if !self.whole {
-            self.entries.count(entries, (strip - left) as u64);
-            self.owed += left as u64;
-        } else if !at_entry || left.unsigned_abs() > self.strip / 2 {
-            // An allowance that was hardly used, or was much overrun, shows a long entry.
+        // An allowance that was hardly used, or was much overrun, shows a long entry.
+        let misjudged = self.whole && (!at_entry || left.unsigned_abs() > self.strip / 2);
+        if self.is_recursion() && self.slot.version == abi::PLAIN {
+            self.entries.skip(used);
+        } else if misjudged {
             self.entries = Entries::default();
-            self.owed += left.max(0) as u64;
+        } else if self.whole {
+            self.entries.skip(0);
+        } else {
+            self.entries.count(begun, used, self.slot.mark.saturating_sub(left).clamp(0, strip) as u64);
         }
+        self.owed += if !self.whole || misjudged { left.max(0) as u64 } else { 0 };
         let granted = &mut self.granted[usize::from(self.slot.version == abi::PREFETCHING)];
         *granted = granted.saturating_add_signed(left.saturating_neg());
     }
@@ -207,7 +233,7 @@ impl State {
     /// The order that the next strip belongs to.
     fn order(&mut self, needs: Review) -> Order {
         let (fulfilled, began, ran) = (self.owed == 0, self.order_began, self.ran.max(1));
-        let company = self.company.into();
+        let (company, blind) = (self.company.into(), self.is_recursion() && self.entries.are_endless());
         let Some(governor) = self.governor() else {
             // A loop that is switched off still looks in now and then, to learn that its entries are short.
             self.owed = if settings::mode() == Mode::Off { 1 << 16 } else { ENDLESS };
@@ -218,8 +244,8 @@ impl State {
             return governor.order();
         }
         let now = cycles::now();
-        let cycles = now.wrapping_sub(began).saturating_mul(governor.order().iterations) / ran;
-        let outcome = Outcome { cycles, learning: needs.learning, warm_up: needs.warm_up, company };
+        let (cycles, Review { learning, warm_up, .. }) = (now.wrapping_sub(began), needs);
+        let outcome = Outcome { cycles, iterations: ran, blind, learning, warm_up, company };
         let order = if began == 0 { governor.order() } else { governor.next(outcome) };
         (self.owed, self.order_began, self.ran) = (order.iterations, now, 0);
         order

@@ -16,8 +16,10 @@ use trial::{Trial, Verdict};
 /// The original code runs first, for so many cycles. Processors take that long to learn a loop's branches,
 /// and before they have, a loop in the cache looks slower than it is.
 const OPENING_CYCLES: u64 = 1 << 23;
-/// After a strip of so many cycles, whose iterations took the second number, prefetching goes first instead.
-const SLOW_STRIP: (u64, u64) = (100_000, 128);
+/// After two strips of so many cycles, whose iterations took the second number, prefetching goes first instead.
+const SLOW_STRIP: (u64, u64) = (50_000, 128);
+/// While a loop that is not so slow prefetches, the original gets another opening this often.
+const REOPENING_CYCLES: u64 = 1 << 31;
 /// One iteration may hold a whole inner walk.
 const FIRST_STRIP: u64 = 1;
 /// The first pause between trials of the two versions, in cycles: about a millisecond.
@@ -56,7 +58,7 @@ pub const PACE_UNIT: u64 = 256;
 pub struct Settings {
     /// Whether the distance may move.
     pub tunable: bool,
-    /// Whether it is a recursive function. Its plain version counts only outermost calls.
+    /// Whether it is a recursive function. In a trial, its plain version pays for counting its calls.
     pub recursion: bool,
     /// Whether it should prefetch while trials cannot tell. If not, the original code runs then.
     pub promising: bool,
@@ -87,6 +89,10 @@ pub struct Order {
 pub struct Outcome {
     /// The cycles that it took.
     pub cycles: u64,
+    /// The iterations that ran, which may be more than were ordered.
+    pub iterations: u64,
+    /// Whether the plain version cannot count its iterations between trials: one may be a whole traversal.
+    pub blind: bool,
     /// Whether a generator is still learning.
     pub learning: bool,
     /// The iterations that the generators need after a gap.
@@ -97,8 +103,10 @@ pub struct Outcome {
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
-    /// Running the original code, before any trial.
-    Opening,
+    /// Running the original code alone, before a trial. `slow` says whether the last strip was.
+    Opening {
+        slow: bool,
+    },
     Trial(Trial),
     /// Running the champion. `odd` counts the strips on end whose pace was far from the usual.
     Pause {
@@ -128,14 +136,19 @@ pub struct Governor {
     /// The recent trials of the two versions: positive in favour of prefetching.
     leaning: Score,
     uneven: bool,
+    blind: bool,
+    /// When the latest opening began.
+    opened_at: u64,
+    /// The original's pace when it was last steady and left alone, or zero. In short windows it may be slower.
+    alone_pace: u64,
     /// The earliest time for a trial after a change of behaviour.
     affordable_at: u64,
     /// Whether such a change has brought the next trial forward.
     alarmed: bool,
     /// The champion's pace when last seen steady.
     usual: u64,
-    /// The paces of its last two strips, or zero.
-    latest: [u64; 2],
+    /// The paces of each version's last two strips since the last trial, or zero. The original's come first.
+    alone: [[u64; 2]; 2],
     shift: i8,
     direction: i8,
     /// Iterations spent learning since learning last paid, and when that debt is forgiven.
@@ -158,18 +171,20 @@ impl Governor {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            phase: Phase::Opening,
-            // A recursive function counts its calls as in a trial, or one iteration would be a whole traversal.
-            order: Order { arm: Arm::Plain, iterations: FIRST_STRIP, on_trial: settings.recursion },
+            phase: Phase::Opening { slow: false },
+            order: Order { arm: Arm::Plain, iterations: FIRST_STRIP, on_trial: false },
             clock: 0,
             versus: Schedule::default(),
             tuning: Schedule::default(),
             leaning: Score::default(),
             uneven: false,
+            blind: false,
+            opened_at: 0,
+            alone_pace: 0,
             affordable_at: 0,
             alarmed: false,
             usual: 0,
-            latest: [0; 2],
+            alone: [[0; 2]; 2],
             shift: 0,
             direction: 1,
             learned: 0,
@@ -191,10 +206,14 @@ impl Governor {
     pub fn next(&mut self, outcome: Outcome) -> Order {
         // A counter that jumped, as after a move to another core, counts as a long interrupt.
         let outcome = Outcome { cycles: outcome.cycles.clamp(1, LONGEST_PAUSE), ..outcome };
-        let pace = (outcome.cycles * PACE_UNIT / self.order.iterations.max(1)).max(1);
-        self.clock += outcome.cycles;
+        let pace = (outcome.cycles * PACE_UNIT / outcome.iterations.max(1)).max(1);
+        (self.clock, self.blind) = (self.clock + outcome.cycles, outcome.blind);
+        if !self.order.on_trial && !self.blind {
+            let alone = &mut self.alone[usize::from(self.order.arm != Arm::Plain)];
+            *alone = [alone[1], pace];
+        }
         self.order = match self.phase {
-            Phase::Opening => self.open(outcome, pace),
+            Phase::Opening { slow } => self.open(outcome, pace, slow),
             Phase::Trial(mut trial) => match trial.advance(outcome, pace, self.patient()) {
                 None => self.hold(trial),
                 Some(verdict) => self
@@ -210,17 +229,24 @@ impl Governor {
         self.order
     }
 
-    fn open(&mut self, outcome: Outcome, pace: u64) -> Order {
-        self.latest = [self.latest[1], pace];
+    fn open(&mut self, outcome: Outcome, pace: u64, was_slow: bool) -> Order {
         let slow = outcome.cycles >= SLOW_STRIP.0 && pace >= SLOW_STRIP.1 * PACE_UNIT;
-        if slow || self.clock >= OPENING_CYCLES {
-            self.champion = if slow { Arm::Prefetch(0) } else { Arm::Plain };
+        if slow && was_slow {
+            self.champion = Arm::Prefetch(self.shift);
+        }
+        if (slow && was_slow) || self.blind || self.clock >= self.opened_at + OPENING_CYCLES {
             return self.versus_trial();
         }
-        Order {
-            on_trial: self.order.on_trial,
-            ..self.strip(pace, (4 * self.order.iterations).min(LONGEST_STRIP))
-        }
+        self.phase = Phase::Opening { slow };
+        let growth = if slow { 1 } else { 4 };
+        Order { arm: Arm::Plain, ..self.strip(pace, (growth * self.order.iterations).min(LONGEST_STRIP)) }
+    }
+
+    /// Whether the original should run alone again: trials cannot show what that would do for it.
+    fn is_due_to_reopen(&self) -> bool {
+        let close = self.plain_pace < SLOW_STRIP.1 * PACE_UNIT && self.plain_pace < 3 * self.prefetch_pace;
+        let comparable = self.champion != Arm::Plain && !self.uneven && !self.blind;
+        close && comparable && self.clock >= self.opened_at + REOPENING_CYCLES
     }
 
     /// Learning takes one walk. A slow pace means a large structure and hides learning's cost, so
@@ -264,16 +290,28 @@ impl Governor {
         ))
     }
 
+    /// Whether the original would have won this trial at the pace that it has when left alone.
+    fn original_wins_alone(&mut self, verdict: &Verdict) -> bool {
+        let [(best, worst), (rivals_best, _)] =
+            self.alone.map(|[one, other]| (one.min(other), one.max(other)));
+        let plain = self.champion == Arm::Plain;
+        // One disturbed strip must not end its reign, since a trial would not give it back.
+        let doubt = if worst > 0 { self.alone_pace / 4 } else { 0 };
+        let remembered = if plain { self.alone_pace + doubt } else { 0 };
+        self.alone_pace = if 4 * worst < 5 * best { best } else { remembered };
+        let prefetching =
+            if plain { verdict.challenger.pace } else { verdict.champion.pace.min(rivals_best) };
+        !verdict.uneven && (1..prefetching).contains(&self.alone_pace)
+    }
+
     /// Whether a trial of the two versions, with those before it, unseats the champion.
     fn weigh(&mut self, verdict: &Verdict) -> bool {
         let plain = self.champion == Arm::Plain;
         let score = if plain { verdict.score } else { verdict.score.reversed() };
         // In an uneven loop, even a clear result may hold only for a phase that is over before the pause is.
         let upset = verdict.upset.filter(|_| !verdict.uneven);
-        // In short windows the original code may be slower than it has just been when left alone.
-        let (best, worst) = (self.latest[0].min(self.latest[1]), self.latest[0].max(self.latest[1]));
-        if plain && !verdict.uneven && 4 * worst < 5 * best && best < verdict.challenger.pace {
-            return false;
+        if self.original_wins_alone(verdict) {
+            return !plain;
         }
         if !verdict.learning {
             let together = self.leaning.followed_by(score);
@@ -316,7 +354,7 @@ impl Governor {
             }
         }
         self.usual = if versus { winner.pace } else { self.usual };
-        (self.champion, self.latest) = (winner.arm, [0; 2]);
+        (self.champion, self.alone) = (winner.arm, [[0; 2]; 2]);
         if let Arm::Prefetch(shift) = winner.arm {
             self.shift = shift;
         }
@@ -335,9 +373,9 @@ impl Governor {
         self.strip(winner.pace, if blind { 1 } else { LONGEST_STRIP })
     }
 
-    /// Whether one counted iteration may be a whole traversal, so that paces say nothing.
+    /// Whether the champion's paces say nothing.
     fn blind(&self) -> bool {
-        self.settings.recursion && self.champion == Arm::Plain
+        self.blind && self.champion == Arm::Plain
     }
 
     /// Brings the next trial forward, as far as the last one's cost allows.
@@ -354,7 +392,7 @@ impl Governor {
         if threatened {
             self.alarmed = true;
             self.versus = Schedule { due: self.versus.due.min(self.affordable_at), streak: 0 };
-            self.learned = if plain { 0 } else { self.learned };
+            (self.learned, self.alone_pace) = (if plain { 0 } else { self.learned }, 0);
         }
         self.usual = pace;
     }
@@ -362,11 +400,13 @@ impl Governor {
     fn pause(&mut self, pace: u64, odd: u8) -> Order {
         let odd = if !self.blind() && far_apart(pace, self.usual) { odd + 1 } else { 0 };
         self.phase = Phase::Pause { odd: odd % STRIPS_TO_BELIEVE };
-        self.latest = if self.blind() { [0; 2] } else { [self.latest[1], pace] };
         if odd == STRIPS_TO_BELIEVE {
             self.behaviour_changed(pace);
         }
-        if self.clock >= self.versus.due {
+        if self.clock >= self.versus.due && self.is_due_to_reopen() {
+            (self.phase, self.opened_at) = (Phase::Opening { slow: false }, self.clock);
+            Order { arm: Arm::Plain, ..self.strip(self.plain_pace, LONGEST_STRIP) }
+        } else if self.clock >= self.versus.due {
             self.versus_trial()
         } else if self.settings.tunable && self.champion != Arm::Plain && self.clock >= self.tuning.due {
             self.tuning_trial()

@@ -5,6 +5,10 @@ use super::*;
 const LOOP: Settings = Settings { tunable: true, recursion: false, promising: false };
 const SECOND: u64 = 3_000_000_000;
 
+fn took(iterations: u64, cycles: u64) -> Outcome {
+    Outcome { cycles, iterations, ..Outcome::default() }
+}
+
 struct Simulation {
     governor: Governor,
     seed: u64,
@@ -47,7 +51,7 @@ impl Simulation {
             self.cycles += cycles;
             self.iterations += order.iterations;
             self.prefetched += if order.arm == Arm::Plain { 0 } else { order.iterations };
-            self.governor.next(Outcome { cycles, learning, ..Outcome::default() });
+            self.governor.next(Outcome { learning, ..took(order.iterations, cycles) });
         }
         ideal / (self.iterations - first) as f64
     }
@@ -145,7 +149,8 @@ fn a_counter_that_jumps_or_stands_still_is_survived() {
     let mut governor = Governor::new(Settings { recursion: true, ..LOOP });
     for turn in 0..100_000_u64 {
         let cycles = [0, u64::MAX, 1, 1 << 40, 5000][(turn * turn / 7 % 5) as usize];
-        let order = governor.next(Outcome { cycles, learning: turn % 97 < 30, ..Outcome::default() });
+        let outcome = took(governor.order().iterations, cycles);
+        let order = governor.next(Outcome { learning: turn % 97 < 30, blind: turn % 89 < 9, ..outcome });
         assert!((1..1 << 20).contains(&order.iterations));
     }
 }
@@ -169,7 +174,7 @@ fn uneven(promising: bool, seed: u64, cost: impl Fn(Arm, f64) -> f64) -> f64 {
             (wanted, left) = (wanted - run, left - run);
         }
         spent += cycles;
-        simulation.governor.next(Outcome { cycles: cycles as u64, ..Outcome::default() });
+        simulation.governor.next(took(order.iterations, cycles as u64));
     }
     without / spent
 }
@@ -204,7 +209,7 @@ fn regions_that_run_together_share_the_allowance_for_trials() {
         while governor.clock < SECOND / 4 {
             let Order { arm, iterations, .. } = governor.order();
             let cycles = iterations * if arm == Arm::Plain { 10 } else { 13 };
-            governor.next(Outcome { cycles, company, ..Outcome::default() });
+            governor.next(Outcome { company, ..took(iterations, cycles) });
         }
         governor.trials
     };
@@ -223,7 +228,7 @@ fn the_original_keeps_its_place_if_only_trials_make_it_slow() {
         } else {
             10
         };
-        governor.next(Outcome { cycles: iterations * each, ..Outcome::default() });
+        governor.next(took(iterations, iterations * each));
         assert_eq!(governor.champion, Arm::Plain);
     }
     assert!(governor.trials > 2);
@@ -243,4 +248,30 @@ fn page_faults_at_the_start_do_not_decide_for_the_rest() {
     assert_eq!(simulation.governor.champion, Arm::Plain);
     let mean = simulation.run(5_000_000, steady(90.0, 50.0));
     assert!(mean < 55.0, "{mean}");
+}
+
+#[test]
+fn one_interrupt_does_not_cut_the_opening_short() {
+    for interrupted in 0..8 {
+        let mut governor = Governor::new(LOOP);
+        for strip in 0..12 {
+            let Order { arm, iterations, .. } = governor.order();
+            assert_eq!(arm, Arm::Plain);
+            governor
+                .next(took(iterations, 4 * iterations + if strip == interrupted { 2_500_000 } else { 0 }));
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_starts_slow_still_finds_that_the_original_is_faster_alone() {
+    let (mut governor, mut late) = (Governor::new(LOOP), [0, 0]);
+    while governor.clock < 3 * SECOND {
+        let Order { arm, iterations, on_trial } = governor.order();
+        let in_cache = if on_trial { 20 } else { 10 };
+        let plain = if governor.clock < OPENING_CYCLES { 300 } else { in_cache };
+        governor.next(took(iterations, iterations * if arm == Arm::Plain { plain } else { 14 }));
+        late[usize::from(arm != Arm::Plain)] += if governor.clock > 3 * SECOND / 2 { iterations } else { 0 };
+    }
+    assert!(late[0] > 100 * late[1], "{late:?}");
 }

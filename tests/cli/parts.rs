@@ -1,0 +1,34 @@
+//! The functions that stage 2 makes from a loop or a recursion link and run wherever their owner does.
+
+use crate::plans;
+use crate::support::{Project, for_each_clang};
+
+/// Builds tests/programs/parts with every possible prefetch, and gives the symbols of its first object.
+fn runs_the_same(project: &Project, flags: &str) -> String {
+    project.copy("tests/programs/parts").copy("tests/pass/data.h");
+    let cxx = format!("forerun-c++ -O3 -Qunused-arguments {flags}");
+    let files = "main.cpp again.cpp apply.cpp";
+    let expected = project.ok(&format!("rm -rf profile; {cxx} -fforerun-generate=profile {files}; ./a.out"));
+    project.write("plan.json", plans::everything(&plans::trained(project)).to_json());
+    project.ok(&format!("{cxx} -fforerun-use=plan.json -c {files}; {cxx} -fforerun-use=plan.json *.o"));
+    for mode in ["on", "off", "auto"] {
+        assert_eq!(project.ok(&format!("FORERUN_PREFETCH={mode} ./a.out")), expected, "{flags} {mode}");
+    }
+    project.sh("FORERUN_REPORT=1 ./a.out").stderr_has("gather").stderr_has("weigh");
+    project.ok("llvm-nm-$LLVM main.o")
+}
+
+#[test]
+fn parts_of_inline_functions_are_kept_once_and_survive_thin_lto() {
+    for_each_clang(|project| {
+        assert!(runs_the_same(project, "").contains(".prefetching"));
+        assert_eq!(project.ok("nm a.out | grep -c 'gather.*prefetching'"), "1\n");
+        assert!(runs_the_same(project, "-flto=thin -fuse-ld=lld").contains(".prefetching"));
+    });
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn loops_on_a_split_stack_stay_in_their_function() {
+    assert!(!runs_the_same(&Project::new(), "-fsplit-stack").contains(".prefetching"));
+}
