@@ -77,15 +77,18 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
     sites
 }
 
-/// Where an access stands. One that LLVM merged from several has no line, and takes that of a neighbour.
-pub fn locate(access: Value) -> Location {
-    let address = access.access().map(|(address, _)| address);
+/// The instruction that tells where an access stands. One that LLVM merged from several has no line, but a neighbour has.
+pub fn landmark(access: Value) -> Value {
+    let address = access.access().map(|(address, _)| address).filter(|address| address.block().is_some());
     let following = std::iter::successors(access.next(), |instruction| instruction.next());
-    let places = [access].into_iter().chain(address).chain(following).map(Value::location);
-    places
-        .map(|(file, line, column)| Location { file, line, column })
-        .find(|place| place.line > 0)
-        .unwrap_or_default()
+    [access].into_iter().chain(address).chain(following).find(|it| it.location().1 > 0).unwrap_or(access)
+}
+
+pub fn locate(access: Value) -> Location {
+    match landmark(access).location() {
+        (_, 0, _) => Location::default(),
+        (file, line, column) => Location { file, line, column },
+    }
 }
 
 /// Whether an address is the same in every iteration of every loop around it.
@@ -133,6 +136,9 @@ fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap
             could_fault: !slice.is_safe(),
             past_end,
             skips: slice.skips(),
+            linked: inner
+                .and_then(|it| look_ahead::along_links(facts, site.address, it, Reach::WithinEntry))
+                .is_some(),
         })
     });
     let description = &mut site.description;

@@ -122,4 +122,7 @@ pub struct LookAhead {
     /// Whether it rests on a counter that skips by unknown amounts, which it takes to be one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skips: bool,
+    /// Whether it can follow the links of the list that the site's own loop walks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub linked: bool,
 }

@@ -73,10 +73,14 @@ pub fn everything(functions: &[Function]) -> Plan {
     plan(functions, true, |function| {
         let mut prefetches = Vec::new();
         for site in &function.sites {
-            let look_aheads =
-                [(0, false, 16), (0, true, 5), (1, false, 3)].map(|(outer, across_entries, distance)| {
-                    prefetch(Generator::LookAhead { outer, across_entries, inner_trips: 4 }, distance)
-                });
+            let look_aheads = [(0, false, 16), (0, true, 5), (1, false, 3), (1, false, 20)].map(
+                |(outer, across_entries, distance)| {
+                    prefetch(
+                        Generator::LookAhead { outer, across_entries, inner_trips: distance + 1 },
+                        distance,
+                    )
+                },
+            );
             let all = look_aheads.into_iter().chain(stateful.next().map(|generator| prefetch(generator, 8)));
             prefetches.extend(all.map(|prefetch| (site.access, prefetch)));
         }
@@ -106,7 +110,7 @@ fn force(function: &Function, dice: &mut Dice) -> Vec<(u32, Prefetch)> {
         let site = function.sites.iter().find(|site| site.access == access);
         let mut generators = Vec::new();
         for outer in 0..if site.is_some() { 3 } else { 1 } {
-            let inner_trips = dice.pick(&[0, 2, 5, plan::MAX_INNER_TRIPS]);
+            let inner_trips = dice.pick(&[0, 2, 5, plan::FEWEST_LINKS, plan::MAX_INNER_TRIPS]);
             generators.push(Generator::LookAhead { outer, across_entries: dice.one_in(3), inner_trips });
         }
         // Asking for a loop further out would move every switch there.

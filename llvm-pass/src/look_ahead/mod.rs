@@ -2,17 +2,19 @@
 //!
 //! The idea is Ainsworth and Jones's (Software Prefetching for Indirect Memory Accesses). The one
 //! invariant: no repeated load or division can fault, for any input. `safety` holds every argument for
-//! that. `slice` finds the computation, `request` prepares, `bounds` limits and `emit`
+//! that. `slice` and `links` find the computation, `request` prepares, `bounds` limits and `emit`
 //! writes it; what pays is the planner's business.
 
 mod bounds;
 mod emit;
+mod links;
 mod request;
 mod safety;
 mod slice;
 
 pub use bounds::{Bounds, Strip};
 pub use emit::Emitter;
+pub use links::along_links;
 pub use request::{Length, Request};
 pub use safety::{Facts, base_of};
 pub use slice::{Reach, refills, slice};

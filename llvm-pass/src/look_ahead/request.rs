@@ -94,7 +94,7 @@ impl Request {
             ranged.push(Ranged {
                 load,
                 witnesses: [load].into_iter().chain(stores).map(witness).collect(),
-                unconditional: is_unconditional(loops, load),
+                unconditional: is_unconditional(loops, load) && !(slice.links.is_some() && node.traits.inner),
                 row_step: row_step(loops, node, inner_trips),
             });
         }

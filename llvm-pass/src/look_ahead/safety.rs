@@ -34,7 +34,9 @@ const MOST_BLOCKS: usize = 200;
 pub enum Proof<C> {
     /// The loop [completes](Facts::completes), the look-ahead stops at its last iteration, the
     /// address is exactly the one that the program will compute, and so are these conditions, which
-    /// must have these outcomes for the program to get there.
+    /// must have these outcomes for the program to get there. Along a list, they hold for
+    /// every link from the list's start, and nothing in the loop writes a link. The program may then
+    /// have done the load already, but has released nothing since.
     Reached(Vec<(C, bool)>),
     /// Protection is by page, and the same load has read from this page with no release since.
     SamePage,
@@ -368,6 +370,11 @@ impl<'a> Witnesses<'a> {
     /// Forgets everything, at the builder's position: where a strip starts, and before any release.
     pub fn forget(&self) {
         self.blanks.iter().for_each(|&(variable, blank)| self.builder.set(variable, blank));
+    }
+
+    /// An address if it is wanted, and else one that is in the cache.
+    pub fn or_dummy(&self, wanted: Value, address: Value) -> Value {
+        self.builder.select(wanted, address, self.builder.to_pointer(self.dummy))
     }
 
     /// An address from which `load` may be repeated `trips` times, `step` bytes apart: `first` if the range

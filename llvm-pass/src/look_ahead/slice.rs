@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use super::links::Links;
 use super::safety::{self, Facts, Proof, base_of};
-use crate::ir::{Opcode, Step, Value};
+use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::LoopId;
 
 /// A longer computation costs more than the miss that it hides.
@@ -33,6 +34,9 @@ pub struct Node {
     pub traits: Traits,
 }
 
+/// A branch's test, and the outcome that is wanted.
+pub type Condition = (Rc<Node>, bool);
+
 #[derive(Debug)]
 pub enum How {
     /// It is computed before the loop.
@@ -43,6 +47,10 @@ pub enum How {
     Carried(Rc<Node>),
     /// It is an inner loop's counter, with this start and step.
     Inner(Rc<Node>, i64),
+    /// It is the element of a list that a cursor of [`Links`] is at.
+    Cursor,
+    /// It is whether that cursor is at an element.
+    Alive,
     /// It is this other value.
     Same(Rc<Node>),
     /// It is an operation on these operands.
@@ -86,9 +94,14 @@ impl Traits {
 }
 
 impl Node {
+    /// Whether it moves, and through few enough loads.
+    pub(super) fn is_within_reach(&self) -> bool {
+        self.traits.varies && self.traits.depth <= DEEPEST
+    }
+
     pub fn children(&self) -> Vec<&Rc<Node>> {
         match &self.how {
-            How::Fixed | How::Stepped(_) | How::Remembered(_) => Vec::new(),
+            How::Fixed | How::Stepped(_) | How::Remembered(_) | How::Cursor | How::Alive => Vec::new(),
             How::Carried(node) | How::Inner(node, _) | How::Same(node) => vec![node],
             How::Computed(operands) => operands.iter().collect(),
             How::Loaded(address, Proof::Reached(conditions)) => {
@@ -106,12 +119,21 @@ pub struct Slice {
     /// Whether the look-ahead must stop at the loop's last iteration.
     pub clamped: bool,
     /// The inner loop's test, and the outcome with which it goes on.
-    pub inner_test: Option<(Rc<Node>, bool)>,
+    pub inner_test: Option<Condition>,
+    /// The list whose elements give the address, if it does not come from the outer loop alone.
+    pub links: Option<Links>,
     /// The load that it starts from, if it is one of the [`refills`].
     pub refill: Option<Value>,
 }
 
 impl Slice {
+    pub(super) fn new(address: Rc<Node>, inner_test: Option<Condition>, links: Option<Links>) -> Self {
+        let mut slice = Self { address, clamped: false, inner_test, links, refill: None };
+        slice.clamped =
+            slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
+        slice
+    }
+
     pub fn is_safe(&self) -> bool {
         !self.address.traits.unproved
     }
@@ -127,9 +149,10 @@ impl Slice {
     /// Every node once, in a fixed order.
     pub fn nodes(&self) -> Vec<&Rc<Node>> {
         let mut open: Vec<_> = self.inner_test.iter().map(|(test, _)| test).chain([&self.address]).collect();
+        open.extend(self.links.iter().flat_map(Links::nodes));
         let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
         while let Some(node) = open.pop() {
-            if seen.insert(node.source) {
+            if seen.insert(Rc::as_ptr(node)) {
                 open.extend(node.children());
                 nodes.push(node);
             }
@@ -161,14 +184,10 @@ pub fn slice(
     facts.loops.all[id].form?;
     let certain = reach == Reach::WithinEntry && facts.completes(id);
     let attempt = |inner: Option<LoopId>| {
-        let mut slicer = Slicer { facts, id, certain, inner, known: HashMap::new() };
-        let address =
-            slicer.node(address).filter(|node| node.traits.varies && node.traits.depth <= DEEPEST)?;
+        let mut slicer = Slicer { inner, ..Slicer::new(facts, id, certain) };
+        let address = slicer.node(address).filter(|node| node.is_within_reach())?;
         let inner_test = inner.filter(|_| address.traits.inner).and_then(|inner| slicer.inner_test(inner));
-        let mut slice = Slice { address, clamped: false, inner_test, refill: None };
-        slice.clamped =
-            slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
-        Some(slice)
+        Some(Slice::new(address, inner_test, None))
     };
     inner.and_then(|inner| attempt(Some(inner))).filter(Slice::is_safe).or_else(|| attempt(None))
 }
@@ -189,28 +208,34 @@ pub fn refills(facts: &Facts, slice: &Slice, id: LoopId) -> Vec<Slice> {
         values.filter(is_source).map(move |source| (load, source))
     };
     let way = |(load, source): (Value, Value)| {
-        let mut slicer = Slicer { facts, id, certain: false, inner: None, known: HashMap::new() };
+        let mut slicer = Slicer::new(facts, id, false);
         let instead = slicer.node(source).filter(|node| node.traits.varies)?;
         slicer.known.insert(load, Some(instead));
         let address = slicer.node(slice.address.source).filter(|node| node.traits.depth <= DEEPEST)?;
-        Some(Slice { address, clamped: false, inner_test: None, refill: Some(source) })
+        Some(Slice { refill: Some(source), ..Slice::new(address, None, None) })
     };
     let places = slice.nodes().into_iter().filter(may_stay);
     places.flat_map(|node| sources(node.source)).filter_map(way).take(MOST_REFILLS).collect()
 }
 
-struct Slicer<'a> {
+pub(super) struct Slicer<'a> {
     facts: &'a Facts<'a>,
     id: LoopId,
     /// Whether [`Proof::Reached`] is on offer.
     certain: bool,
     inner: Option<LoopId>,
     /// A value maps to none while it is being sliced, which cuts off cycles.
-    known: HashMap<Value, Option<Rc<Node>>>,
+    pub known: HashMap<Value, Option<Rc<Node>>>,
+    /// The loop whose list is walked, and its [`How::Alive`]. Values then come from the cursor, and no other phi.
+    pub list: Option<(LoopId, Rc<Node>)>,
 }
 
-impl Slicer<'_> {
-    fn node(&mut self, source: Value) -> Option<Rc<Node>> {
+impl<'a> Slicer<'a> {
+    pub fn new(facts: &'a Facts<'a>, id: LoopId, certain: bool) -> Self {
+        Self { facts, id, certain, inner: None, known: HashMap::new(), list: None }
+    }
+
+    pub fn node(&mut self, source: Value) -> Option<Rc<Node>> {
         if !self.facts.loops.computes(self.id, source) {
             return Some(Rc::new(Node { source, how: How::Fixed, traits: Traits::default() }));
         }
@@ -222,6 +247,7 @@ impl Slicer<'_> {
         }
         self.known.insert(source, None);
         let (how, traits) = match source.opcode()? {
+            Opcode::LLVMPHI if self.list.is_some() => None,
             Opcode::LLVMPHI => self.phi(source),
             Opcode::LLVMLoad => self.load(source),
             _ => self.operation(source),
@@ -233,7 +259,7 @@ impl Slicer<'_> {
 
     fn operation(&mut self, source: Value) -> Option<(How, Traits)> {
         let always_safe = safety::can_repeat(source);
-        if !(always_safe || self.certain && safety::can_repeat_exactly(source)) {
+        if !(always_safe || self.certain && self.list.is_none() && safety::can_repeat_exactly(source)) {
             return None;
         }
         let operands: Vec<_> =
@@ -370,7 +396,7 @@ impl Slicer<'_> {
         source.is_simple_load().then_some(())?;
         let address = self.node(pointer)?;
         let moves = address.traits.varies || address.traits.inner;
-        let conditions = self.conditions(source).filter(|_| !address.traits.guessed);
+        let conditions = self.conditions(source.block()?).filter(|_| !address.traits.guessed);
         let exact = conditions.is_some() && self.facts.keeps_its_value(self.id, source);
         if !moves && !exact {
             let step = self.step_in_memory(source).unwrap_or(0);
@@ -398,12 +424,19 @@ impl Slicer<'_> {
         Some((How::Loaded(address, proof), traits))
     }
 
-    /// The exact conditions under which the program will do a load.
-    fn conditions(&mut self, load: Value) -> Option<Vec<(Rc<Node>, bool)>> {
+    /// The exact conditions under which the program will run a block.
+    pub fn conditions(&mut self, block: Block) -> Option<Vec<Condition>> {
         self.certain.then_some(())?;
-        let conditions = self.facts.conditions(self.id, load.block()?)?.into_iter();
+        let (within, alive) = match self.list.clone() {
+            Some((inner, alive)) => {
+                (self.facts.loops.of(block).filter(|&it| it == inner)?, Some((alive, true)))
+            }
+            None => (self.id, None),
+        };
+        let conditions = self.facts.conditions(within, block)?.into_iter();
         conditions
             .map(|(test, outcome)| Some((self.node(test).filter(|node| !node.traits.guessed)?, outcome)))
+            .chain(alive.map(Some))
             .collect()
     }
 
@@ -416,7 +449,7 @@ impl Slicer<'_> {
         stores.find_map(|store| self.usual_step(store.operand(0), &is_counter))
     }
 
-    fn inner_test(&mut self, inner: LoopId) -> Option<(Rc<Node>, bool)> {
+    fn inner_test(&mut self, inner: LoopId) -> Option<Condition> {
         let a_loop = &self.facts.loops.all[inner];
         let latch = a_loop.form?.1;
         let test = self
@@ -437,7 +470,7 @@ fn adds_to(value: Value, counter: Value) -> bool {
     value.is(Opcode::LLVMAdd) && value.operands().contains(&counter)
 }
 
-fn is_scalar(value: Value) -> bool {
+pub(super) fn is_scalar(value: Value) -> bool {
     value.ty().is_pointer() || value.ty().bits().is_some_and(|bits| bits <= 64)
 }
 

@@ -16,6 +16,7 @@ use crate::ir::{Function, Value, remark};
 use crate::look_ahead::{self, Facts, Length, Reach, Request};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
+use crate::sites::landmark;
 use layout::Layout;
 use region::{Region, Task};
 
@@ -76,7 +77,7 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
             Decision::Prefetch(prefetch) => {
                 wanted.push((access, prefetch, layout.offset(index, number), &site.evidence))
             }
-            other => remark(access, matches!(other, Decision::SharedWith(_)), &other.to_string()),
+            other => remark(landmark(access), matches!(other, Decision::SharedWith(_)), &other.to_string()),
         }
     }
     if wanted.is_empty() {
@@ -102,13 +103,13 @@ fn apply(unit: &Unit, plan: &Plan, layout: &Layout, function: Function, index: u
         });
         match task {
             Ok((id, task)) => {
-                remark(access, true, &prefetch.to_string());
+                remark(landmark(access), true, &prefetch.to_string());
                 match regions.iter_mut().find(|region| region.id == id) {
                     Some(region) => region.tasks.push(task),
                     None => regions.push(Region::new(id, task)),
                 }
             }
-            Err(reason) => remark(access, false, &Decision::Refused(reason).to_string()),
+            Err(reason) => remark(landmark(access), false, &Decision::Refused(reason).to_string()),
         }
     }
     regions.iter_mut().for_each(|region| region.survey(&loops));
@@ -150,7 +151,9 @@ fn look_aheads(
         let id = loops.outward(own).nth(outer as usize)?;
         let reach = if across_entries { Reach::PastEnd } else { Reach::WithinEntry };
         let inner = (outer == 1 && inner_trips > 1).then_some(own);
-        Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
+        let (address, list) = (access.access()?.0, inner.filter(|_| inner_trips >= plan::FEWEST_LINKS));
+        let along = list.and_then(|inner| look_ahead::along_links(facts, address, inner, reach));
+        Some((id, along.or_else(|| look_ahead::slice(facts, address, id, reach, inner))?))
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
     let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };

@@ -21,6 +21,13 @@ pub const MAX_DISTANCE: u32 = forerun_runtime::prefetch::abi::MAX_DISTANCE as u3
 pub const MAX_LINES: usize = 16;
 /// The most iterations of an inner loop that a look-ahead in its outer loop repeats.
 pub const MAX_INNER_TRIPS: u32 = 64;
+/// With fewer inner trips, a look-ahead fetches only the first element of a list: the outer loop's iterations
+/// are then too short to wait for a link.
+pub const FEWEST_LINKS: u32 = 7;
+/// The most elements that it fetches of each list. More would wait for each other's misses.
+pub const MOST_LINKS: u32 = 16;
+/// The outer loop's iterations from an element's prefetch to the reading of its link.
+pub const LINK_PATIENCE: u32 = 2;
 
 /// The decisions for one program.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

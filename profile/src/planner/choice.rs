@@ -4,7 +4,7 @@ use super::heat::Heat;
 use super::lines::Choices;
 use super::pattern;
 use super::walks::{self, LINE, SOME_LEAPS, Walk};
-use crate::plan::{Generator, MAX_INNER_TRIPS, Reason};
+use crate::plan::{Generator, MAX_INNER_TRIPS, MOST_LINKS, Reason};
 use crate::program::{LookAhead, Motion};
 
 /// With fewer samples, chance decides.
@@ -161,8 +161,11 @@ fn generator(heat: &Heat, site: usize) -> Result<Generator, Reason> {
     let outer = in_outer_loop(heat, site);
     // In a chain of a few links, the first is most of the misses.
     let first_link = outer.filter(|_| trips < USABLE_TRIPS / 2.0 && heat.site(site).motion == Motion::Chased);
+    // Walking many lists at once needs no earlier walk, and no memory.
+    let links =
+        outer.filter(|_| trips <= MOST_LINKS.into() && heat.look_ahead(site, 1).is_some_and(|it| it.linked));
     let nest = || pattern::recognise(&heat.sites[site].walks);
-    let found = nest().or(computed).or(first_link);
+    let found = nest().or(computed).or(first_link).or(links);
     let found = found.or_else(|| outer.filter(|_| heat.site(site).motion != Motion::Chased));
     let found = found.or_else(|| repeats(heat, site).then_some(Generator::Replay));
     let found = found.or(outer.filter(|_| trips < LONG_TRIPS));

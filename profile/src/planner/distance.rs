@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::heat::Heat;
 use super::lines::{Choices, Leaders};
-use crate::plan::{Generator, MAX_DISTANCE};
+use crate::plan::{FEWEST_LINKS, Generator, LINK_PATIENCE, MAX_DISTANCE, MOST_LINKS};
 
 /// What a miss will cost on a large input, if training saw less.
 const MEMORY_CYCLES: f64 = 300.0;
@@ -34,14 +34,22 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
             }
         }
     }
+    let follows_links = |site: usize| {
+        matches!(choices[&site], Ok(Generator::LookAhead { outer: 1, inner_trips: FEWEST_LINKS.., .. }))
+            && heat.look_ahead(site, 1).is_some_and(|it| it.linked)
+    };
     let distance = |site: usize| {
         let id = loop_of(site).unwrap_or(heat.site(site).in_loop as usize);
         let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));
+        // A cursor must reach its list's end before the program does.
+        let lists = levels.keys().any(|&other| follows_links(other) && loop_of(other) == Some(id));
         let across = matches!(choices[&site], Ok(Generator::LookAhead { across_entries: true, .. }));
         let within = loop_of(site).is_some() && !across;
-        let most = if chained { CHAINED } else { BOUNDS.1 };
+        let most = if chained && !lists { CHAINED } else { BOUNDS.1 };
         let most = if within { most.min((heat.loops[id].trips / 4.0) as u32) } else { most };
-        measured(heat, site, id).min(1 << most.max(BOUNDS.0).ilog2())
+        measured(heat, site, id)
+            .max(if lists { LINK_PATIENCE * MOST_LINKS } else { 0 })
+            .min(1 << most.max(BOUNDS.0).ilog2())
     };
     levels
         .iter()

@@ -8,6 +8,7 @@ impl Writer {
         let scope = Scope { loops: outer.loops + 1, ..outer.clone() };
         let (head, inside) = match self.dice.below(if self.tame { 6 } else { 11 }) {
             0..=2 if outer.loops > 0 => self.row(outer, &scope),
+            3 if outer.loops > 0 => return self.list(outer, &scope),
             0..=4 => self.counted(&scope),
             5 => self.by_pointer(&scope),
             6 => self.until_sentinel(&scope),
@@ -108,6 +109,21 @@ impl Writer {
         let link = if outer.loops > 0 { "other" } else { "next" };
         let inside = scope.with_node(&node).with_index(format!("(long)R({node}->index)"));
         (format!("for (struct node *{node} = {first}; {node}; {node} = R({node}->{link}))"), inside)
+    }
+
+    /// One of many short lists, linked by pointers or by indices. A link may be written just before its walk.
+    fn list(&mut self, outer: &Scope, scope: &Scope) -> String {
+        let (link, at) = (self.fresh("link"), self.index(outer, 0));
+        let (place, (head, inside)) = if self.dice.one_in(2) {
+            (format!("{}[{at}].other", self.array("nodes")), self.chain(outer, scope))
+        } else {
+            let (array, first) = (self.dice.pick(&[self.array("c"), self.array("d")]), self.index(outer, 1));
+            let head =
+                format!("for (u64 {link} = {first}; {link} > 3; {link} = R({array}[{link}]) * {link} / N)");
+            (format!("{array}[{at}]"), (head, scope.with_index(format!("(long){link}"))))
+        };
+        let cut = if self.dice.one_in(4) { format!("SET({place}, 0);\n") } else { String::new() };
+        format!("{cut}{head} {{\n{}}}\n", self.block(&inside))
     }
 
     /// A search that meets wild pointers or indices on its way, and uses the one that it finds.

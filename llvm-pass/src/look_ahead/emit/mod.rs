@@ -1,11 +1,14 @@
 //! Writes a region's look-aheads. Neighbouring sites share what they both compute.
 
+mod cursors;
+
 use std::collections::{HashMap, HashSet};
 
+use self::cursors::Cursors;
 use super::bounds::Bounds;
 use super::request::{Ranged, Request, Witness, in_one_array};
 use super::safety::{self, Proof, Witnesses};
-use super::slice::{How, Node};
+use super::slice::{Condition, How, Node};
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
 /// Where and how far a node is computed.
@@ -14,7 +17,7 @@ struct At<'r> {
     request: &'r Request,
     /// Iterations ahead.
     ahead: Value,
-    /// The inner loop's iteration.
+    /// The inner loop's iteration, or the cursor on its list.
     inner: Value,
 }
 
@@ -34,6 +37,7 @@ pub struct Emitter<'a> {
     computed_inside: HashMap<(Value, Value, bool), Value>,
     /// For the loads of that loop which one guard serves: where they start, and their step.
     rows: HashMap<Value, (Value, i64)>,
+    cursors: Cursors,
     /// The load that has run just before the current place, and its step.
     followed: Option<(Value, Option<i64>)>,
 }
@@ -95,6 +99,7 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
+        let cursors = Cursors::new(builder, requests);
         let (computed, clamps, shorter, computed_inside, rows) = Default::default();
         Self {
             builder,
@@ -107,6 +112,7 @@ impl<'a> Emitter<'a> {
             shorter,
             computed_inside,
             rows,
+            cursors,
             followed: None,
         }
     }
@@ -117,6 +123,7 @@ impl<'a> Emitter<'a> {
         self.computed.clear();
         self.clamps.clear();
         self.shorter.clear();
+        self.cursors.moved.clear();
         let header = requests[0].header;
         let behind_countdown = || self.bounds.counted_at.get(&header).and_then(|next| next.next());
         let leader = leader(requests.iter().copied());
@@ -126,11 +133,14 @@ impl<'a> Emitter<'a> {
         behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
     }
 
-    /// Blanks every witness at the builder's position. `starting` also blanks the remembered values.
+    /// Blanks every witness at the builder's position. `starting` also blanks the remembered values and cursors.
     pub fn forget(&self, starting: bool) {
         self.witnesses.forget();
         for &(load, variable) in self.remembered.iter().filter(|_| starting) {
             self.builder.set(variable, load.ty().zero());
+        }
+        if starting {
+            self.cursors.blank(self.builder);
         }
     }
 
@@ -146,6 +156,9 @@ impl<'a> Emitter<'a> {
         let mut at = At { request, ahead, inner: builder.number(0) };
         self.computed_inside.clear();
         self.rows.clear();
+        if let Some(links) = &request.slice.links {
+            return self.walk(links, at, prefetch);
+        }
         if request.inner_trips <= 1 || !request.slice.address.traits.inner {
             return prefetch(self.value(&request.slice.address, at));
         }
@@ -175,14 +188,22 @@ impl<'a> Emitter<'a> {
         let next = builder.add(at.inner, builder.number(1));
         let mut again =
             builder.compare(Predicate::LLVMIntULT, next, builder.number(request.inner_trips.into()));
-        if let Some((test, goes_on)) = &request.slice.inner_test {
-            let outcome = builder.freeze(self.value(test, at));
-            again = builder.and(again, if *goes_on { outcome } else { builder.not(outcome) });
+        if let Some(test) = &request.slice.inner_test {
+            again = builder.and(again, self.all(std::slice::from_ref(test), at));
         }
         builder.branch(again, Likely::Unknown, body, after).keep_rolled();
         at.inner.add_incoming(builder.number(0), before);
         at.inner.add_incoming(next, builder.current_block());
         builder.at_end(after);
+    }
+
+    /// Whether all conditions hold.
+    fn all(&mut self, conditions: &[Condition], at: At) -> Value {
+        let builder = self.builder;
+        conditions.iter().fold(builder.truth(true), |all, (test, wanted)| {
+            let outcome = builder.freeze(self.value(test, at));
+            builder.and(all, if *wanted { outcome } else { builder.not(outcome) })
+        })
     }
 
     fn value(&mut self, node: &Node, at: At) -> Value {
@@ -216,6 +237,8 @@ impl<'a> Emitter<'a> {
                 let start = self.value(start, at);
                 self.advance(start, at.inner, constant(*step))
             }
+            How::Cursor => at.inner,
+            How::Alive => builder.not(builder.is_zero(at.inner)),
             How::Same(other) => self.value(other, at),
             How::Computed(operands) => {
                 let operands = operands.iter().map(|operand| self.value(operand, at)).collect();
@@ -233,14 +256,8 @@ impl<'a> Emitter<'a> {
                 {
                     return value;
                 }
-                let reached = if let Proof::Reached(conditions) = proof {
-                    Some(conditions.iter().fold(builder.truth(true), |all, (condition, wanted)| {
-                        let outcome = builder.freeze(self.value(condition, at));
-                        builder.and(all, if *wanted { outcome } else { builder.not(outcome) })
-                    }))
-                } else {
-                    None
-                };
+                let reached =
+                    if let Proof::Reached(tests) = proof { Some(self.all(tests, at)) } else { None };
                 let address = self.value(address, at);
                 self.witnesses.load(source, address, reached)
             }
