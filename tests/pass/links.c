@@ -1,4 +1,5 @@
 /* Many short lists are walked ahead, several at once. Each cursor adds one prefetch for each site. */
+// flags: -O2 -fno-unroll-loops
 #include "data.h"
 
 struct link { struct link *next; int index; };
@@ -43,12 +44,12 @@ KERNEL long by_indices(const int *first, const int *next, long n, long most) { /
 }
 
 /* The rest of a list may be unreadable once its key is found, so only its start is fetched. */
-KERNEL long searched(struct link **heads, long n) { // prefetches: 1 apart
+KERNEL long searched(struct link **heads, long n) { // prefetches: 2 apart
     long found = 0;
     for (long i = 0; i < n; i++) {
         for (struct link *at = heads[i]; at; at = at->next) {
             found++;
-            if (at->index == i) break;
+            if (at->index == i) break; // remark: of an outer loop
         }
     }
     return found;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::heat::Heat;
 use super::lines::{Choices, Leaders};
-use crate::plan::{FEWEST_LINKS, Generator, LINK_PATIENCE, MAX_DISTANCE, MOST_LINKS};
+use crate::plan::{Generator, LINK_PATIENCE, MAX_DISTANCE, MOST_LINKS};
 
 /// What a miss will cost on a large input, if training saw less.
 const MEMORY_CYCLES: f64 = 300.0;
@@ -34,10 +34,7 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
             }
         }
     }
-    let follows_links = |site: usize| {
-        matches!(choices[&site], Ok(Generator::LookAhead { outer: 1, inner_trips: FEWEST_LINKS.., .. }))
-            && heat.look_ahead(site, 1).is_some_and(|it| it.linked)
-    };
+    let follows_links = |site: usize| choices[&site].is_ok_and(|it| heat.follows_links(site, it));
     let distance = |site: usize| {
         let id = loop_of(site).unwrap_or(heat.site(site).in_loop as usize);
         let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));

@@ -1,7 +1,7 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
 use super::walks::{self, SOME_LEAPS, Walk};
-use crate::plan::{Generator, Reason};
+use crate::plan::{FEWEST_LINKS, Generator, Reason};
 use crate::program::{LookAhead, Site};
 use crate::samples::{FunctionSamples, Histogram};
 
@@ -124,6 +124,12 @@ impl<'a> Heat<'a> {
         found.filter(|it| {
             !it.skips || it.feeders.iter().any(creeps) || (it.depth == 0 && creeps(&(site as u32)))
         })
+    }
+
+    /// Whether a generator walks the lists of a site's loop ahead.
+    pub fn follows_links(&self, site: usize, generator: Generator) -> bool {
+        matches!(generator, Generator::LookAhead { outer: 1, inner_trips: FEWEST_LINKS.., .. })
+            && self.look_ahead(site, 1).is_some_and(|it| it.linked)
     }
 
     /// The sites that a site's chosen generator loads from.

@@ -25,10 +25,21 @@ pub fn leaders(heat: &Heat, choices: &Choices) -> Leaders {
     // The most frequent site leads, and of equals the one that is the cheapest to compute.
     let depth = |site: usize| heat.site(site).look_aheads.first().map_or(0, |look_ahead| look_ahead.depth);
     order.sort_by_key(|&site| (-(heat.sites[site].frequency * 8.0).round() as i64, depth(site), site));
+    // An outer loop may fetch only the start of a chase. There, a link that is loaded from a table is far from its
+    // neighbours of later iterations.
+    let start = |site: usize| match (choices[&site], heat.site(site).motion) {
+        (Ok(generator), _) if heat.follows_links(site, generator) => None,
+        (Ok(Generator::LookAhead { outer: outer @ 1.., .. }), Motion::Chased) => {
+            heat.look_ahead(site, outer).map(|it| it.depth)
+        }
+        _ => None,
+    };
     let (mut leading, mut leaders) = (Vec::<usize>::new(), Leaders::new());
     for site in order {
-        let mut same_loop =
-            leading.iter().filter(|&&leader| heat.site(leader).in_loop == heat.site(site).in_loop);
+        let mut same_loop = leading.iter().filter(|&&leader| {
+            let starts_elsewhere = start(leader).zip(start(site)).is_some_and(|(one, other)| one != other);
+            heat.site(leader).in_loop == heat.site(site).in_loop && !starts_elsewhere
+        });
         match same_loop.find_map(|&leader| Some((leader, fixed_distance(heat, leader, site)?))) {
             Some(found) => drop(leaders.insert(site, found)),
             None => leading.push(site),
