@@ -15,7 +15,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::ir::{Block, Builder, Function, Likely, Opcode, Predicate, Value, Variable};
+use crate::ir::{Block, Builder, Likely, Opcode, Predicate, Value, Variable};
 use crate::loops::{LoopId, Loops};
 
 /// No supported system has smaller pages.
