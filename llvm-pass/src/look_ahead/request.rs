@@ -22,6 +22,8 @@ pub struct Request {
     pub(super) ranged: Vec<Ranged>,
     /// A load that the look-ahead should follow, so that its page is known.
     pub(super) follows: Option<Value>,
+    /// Whether its iteration may have stored by then.
+    pub(super) is_late: bool,
     /// That load's step, if it is a constant.
     pub(super) follows_step: Option<i64>,
     /// Its first address and the loop's back edges, if the program is sure to take it through them all.
@@ -116,6 +118,7 @@ impl Request {
             steps,
             ranged,
             follows,
+            is_late: follows.is_some_and(|load| facts.may_follow_a_store(id, load)),
             follows_step,
             sure_walk,
             waits_for: None,
@@ -139,7 +142,7 @@ impl Request {
             above != below && loops.of(below) == Some(id) && loops.analyses.dominates(above, below)
         });
         if behind_load && !loops.all[id].instructions().any(Value::may_release) {
-            self.waits_for = Some(increment);
+            (self.waits_for, self.is_late) = (Some(increment), true);
         }
     }
 
@@ -150,6 +153,16 @@ impl Request {
         let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
         let witnesses = self.ranged.iter().flat_map(|ranged| &ranged.witnesses);
         loads.chain(witnesses.map(|witness| witness.access)).chain(self.follows).chain(self.waits_for)
+    }
+
+    /// Whether it must come before its iteration's stores, because one [`Proof::Reached`] may rely on another's value.
+    pub fn must_be_early(&self) -> bool {
+        let needs_exactness = |node: &&Rc<Node>| match node.how {
+            How::Loaded(_, Proof::Reached(_)) => true,
+            How::Computed(_) => !safety::can_repeat(node.source),
+            _ => false,
+        };
+        self.slice.nodes().into_iter().filter(needs_exactness).count() > 1
     }
 
     /// Whether two look-aheads go to one place, where they share what both compute.

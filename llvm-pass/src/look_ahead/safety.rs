@@ -35,8 +35,12 @@ pub enum Proof<C> {
     /// The loop [completes](Facts::completes), the look-ahead stops at its last iteration, the
     /// address is exactly the one that the program will compute, and so are these conditions, which
     /// must have these outcomes for the program to get there. Along a list, they hold for
-    /// every link from the list's start, and nothing in the loop writes a link. The program may then
-    /// have done the load already, but has released nothing since.
+    /// every link from the list's start.
+    ///
+    /// A value is exact only if it is read before the program reads it: afterwards the program may store
+    /// another type there, which alias analysis does not count. So a look-ahead that
+    /// relies on such a value comes before its iteration's stores, for the last iteration looks
+    /// at itself; and a cursor stops when the program comes to its list.
     Reached(Vec<(C, bool)>),
     /// Protection is by page, and the same load has read from this page with no release since.
     SamePage,
@@ -100,6 +104,16 @@ impl<'a> Facts<'a> {
     /// Whether a load reads now what it will read later, because nothing in the loop writes there.
     pub fn keeps_its_value(&self, id: LoopId, load: Value) -> bool {
         !self.loops.all[id].instructions().any(|writer| self.loops.analyses.may_overwrite(writer, load))
+    }
+
+    /// Whether an iteration may store before it comes to an instruction of its own.
+    pub fn may_follow_a_store(&self, id: LoopId, instruction: Value) -> bool {
+        let behind: HashSet<_> = std::iter::successors(instruction.next(), |it| it.next()).collect();
+        let comes_later = |store: Value| match instruction.block().zip(store.block()) {
+            Some((above, below)) if above != below => self.loops.analyses.dominates(above, below),
+            _ => behind.contains(&store),
+        };
+        self.loops.all[id].instructions().any(|it| it.may_write() && !comes_later(it))
     }
 
     /// Branch outcomes under which an iteration of a completing loop is sure to reach a block, in the

@@ -207,7 +207,8 @@ impl<'a> Region<'a> {
         while let Some(&(_, first)) = tasks.first() {
             let of_loop: Vec<_> = tasks.extract_if(.., |(_, request)| request.goes_with(first)).collect();
             let place = emitter.move_to(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
-            let place = behind_sites(place, of_loop.iter().map(|(task, _)| task.access).collect());
+            let early = of_loop.iter().any(|(_, request)| request.must_be_early());
+            let place = behind_sites(place, of_loop.iter().map(|(task, _)| task.access).collect(), early);
             self.insert(switch, frame, place, || {
                 for (task, request) in of_loop {
                     emitter.emit(request, distances[&task.prefetch.distance], |future| {
@@ -224,10 +225,12 @@ impl<'a> Region<'a> {
 }
 
 /// Moves a place behind the sites that follow it in its block. After a mispredicted branch the program's own
-/// loads are then issued first, and the look-ahead runs while they wait.
-fn behind_sites(place: Value, sites: Vec<Value>) -> Value {
+/// loads are then issued first, and the look-ahead runs while they wait. An `early` one passes no store.
+fn behind_sites(place: Value, sites: Vec<Value>, early: bool) -> Value {
     let rest: Vec<_> = std::iter::successors(Some(place), |it| it.next()).take(SHORT_BLOCK + 1).collect();
-    let rest = rest.iter().take_while(|it| rest.len() <= SHORT_BLOCK && !it.may_release());
+    let rest = rest
+        .iter()
+        .take_while(|it| rest.len() <= SHORT_BLOCK && !it.may_release() && !(early && it.may_write()));
     let last = rest.filter(|it| it.is_simple_load() && sites.contains(it)).last();
     last.and_then(|site| site.next()).unwrap_or(place)
 }

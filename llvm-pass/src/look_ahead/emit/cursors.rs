@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use forerun_profile::plan::{LINK_PATIENCE, MOST_LINKS};
 
 use super::{At, Emitter};
-use crate::ir::{Builder, Value, Variable};
+use crate::ir::{Builder, Predicate, Value, Variable};
 use crate::look_ahead::links::{Key, Links};
 use crate::look_ahead::request::Request;
 use crate::look_ahead::slice::Node;
@@ -69,7 +69,13 @@ impl Emitter<'_> {
             gets_there.map_or(value, |gets_there| builder.select(gets_there, value, value.ty().zero()))
         };
         let old: Vec<_> = cursors.iter().map(|&cursor| builder.get(cursor)).collect();
-        let arrived: Vec<_> = old.chunks(PATIENCE).map(|waiting| waiting[PATIENCE - 1]).collect();
+        let in_time = |age: usize| {
+            // The look-ahead went no less far when this cursor started.
+            let early = builder.compare(Predicate::LLVMIntUGT, at.ahead, builder.number(age as u64));
+            let cursor = old[age - 1];
+            if links.tests.is_some() { builder.select(early, cursor, cursor.ty().zero()) } else { cursor }
+        };
+        let arrived: Vec<_> = (PATIENCE..=old.len()).step_by(PATIENCE).map(in_time).collect();
         let mut new = vec![reach(self, &links.start, 0, at)];
         for &cursor in &arrived[..arrived.len() - 1] {
             new.push(self.at_cursor(cursor, at, |emitter, at| reach(emitter, &links.next, 1, at)));

@@ -43,8 +43,9 @@ pub struct Emitter<'a> {
 }
 
 /// The look-ahead whose load the others that go with it follow too.
-fn leader<'r>(mut together: impl Iterator<Item = &'r Request>) -> Option<&'r Request> {
-    together.find(|request| request.follows.is_some())
+fn leader<'r>(mut together: impl Iterator<Item = &'r Request> + Clone) -> Option<&'r Request> {
+    let early = together.clone().any(Request::must_be_early);
+    together.find(|request| request.follows.is_some() && !(early && request.is_late))
 }
 
 /// Gives the loads of each array one range, which costs less and knows more than one for each.
