@@ -17,7 +17,13 @@ impl Writer {
             9 if outer.loops == 0 => return self.partition(&scope),
             _ => self.counted(&scope),
         };
-        format!("{head} {{\n{}}}\n", self.block(&inside))
+        let with_lists = outer.loops == 0 && self.dice.one_in(if self.tame { 4 } else { 12 });
+        let body = if with_lists {
+            self.list(&inside, &Scope { loops: 2, ..inside.clone() })
+        } else {
+            self.block(&inside)
+        };
+        format!("{head} {{\n{body}}}\n")
     }
 
     fn counted(&mut self, scope: &Scope) -> (String, Scope) {
@@ -122,7 +128,11 @@ impl Writer {
                 format!("for (u64 {link} = {first}; {link} > 3; {link} = R({array}[{link}]) * {link} / N)");
             (format!("{array}[{at}]"), (head, scope.with_index(format!("(long){link}"))))
         };
-        let cut = if self.dice.one_in(4) { format!("SET({place}, 0);\n") } else { String::new() };
+        let cut = if self.dice.one_in(4) {
+            format!("SET({place}, (__typeof__({place}))0);\n")
+        } else {
+            String::new()
+        };
         format!("{cut}{head} {{\n{}}}\n", self.block(&inside))
     }
 
