@@ -57,7 +57,7 @@ const KERNELS: &[Kernel] = &[
     Kernel { file: "hash_probe.cpp", shapes: [1, 1], replayed: false, usual: true },
     Kernel { file: "hash_chained.c", shapes: [1, 1], replayed: false, usual: false },
     Kernel { file: "pointer_array.cpp", shapes: [1, 1], replayed: false, usual: false },
-    Kernel { file: "adjacency_lists.c", shapes: [8, 6], replayed: false, usual: false },
+    Kernel { file: "adjacency_lists.c", shapes: [8, 6], replayed: false, usual: true },
     Kernel { file: "counting_sort.c", shapes: [2, 1], replayed: false, usual: false },
     Kernel { file: "csr.c", shapes: [6, 3], replayed: false, usual: true },
     Kernel { file: "bfs.c", shapes: [6, 4], replayed: false, usual: true },
