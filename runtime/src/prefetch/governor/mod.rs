@@ -16,6 +16,9 @@ use trial::{Trial, Verdict};
 /// The original code runs first, for so many cycles. Processors take that long to learn a loop's branches,
 /// and before they have, a loop in the cache looks slower than it is.
 const OPENING_CYCLES: u64 = 1 << 23;
+/// Below this pace a loop has little to gain, yet a trial may cost it milliseconds of learning its branches again.
+/// So its first opening grows with the cube of its speed, up to the second number of times.
+const QUICK: (u64, u64) = (20, 16);
 /// After two strips of so many cycles, whose iterations took the second number, prefetching goes first instead.
 const SLOW_STRIP: (u64, u64) = (50_000, 128);
 /// While a loop that is not so slow prefetches, the original gets another opening this often.
@@ -234,12 +237,18 @@ impl Governor {
         if slow && was_slow {
             self.champion = Arm::Prefetch(self.shift);
         }
-        if (slow && was_slow) || self.blind || self.clock >= self.opened_at + OPENING_CYCLES {
+        if (slow && was_slow) || self.blind || self.clock >= self.opened_at + self.opening() {
             return self.versus_trial();
         }
         self.phase = Phase::Opening { slow };
         let growth = if slow { 1 } else { 4 };
         Order { arm: Arm::Plain, ..self.strip(pace, (growth * self.order.iterations).min(LONGEST_STRIP)) }
+    }
+
+    fn opening(&self) -> u64 {
+        let pace = self.alone[0][0].min(self.alone[0][1]).clamp(1, QUICK.0 * PACE_UNIT);
+        let times = if self.trials == 0 { (QUICK.0 * PACE_UNIT).pow(3) / pace.pow(3) } else { 1 };
+        OPENING_CYCLES * times.min(QUICK.1)
     }
 
     /// Whether the original should run alone again: trials cannot show what that would do for it.

@@ -275,3 +275,16 @@ fn a_loop_that_starts_slow_still_finds_that_the_original_is_faster_alone() {
     }
     assert!(late[0] > 100 * late[1], "{late:?}");
 }
+
+#[test]
+fn a_quick_loop_waits_longer_for_its_first_trial_unless_it_slows_down() {
+    let mut simulation = Simulation::new(LOOP, 6, (3, 50));
+    simulation.run(OPENING_CYCLES, steady(5.0, 8.0));
+    assert_eq!(simulation.prefetched, 0);
+    let mean = simulation.run(4_000_000, steady(60.0, 20.0));
+    assert!(mean < 23.0, "{mean}");
+
+    let mut simulation = Simulation::new(LOOP, 7, (3, 50));
+    simulation.run(4 * OPENING_CYCLES, steady(5.0, 3.0));
+    assert_ne!(simulation.governor.champion, Arm::Plain);
+}
