@@ -72,6 +72,7 @@ static void run(long n) {
         dividend[i] = valid[i] ? index[i] : INT_MIN;
         divisor[i] = valid[i] ? 1 + rand() % 2 : -(rand() % 2);
         pending[i] = queue[i] = hostile && i ? rand() : index[i];
+        if (hostile && i % 2) queue[i] = n; /* A row whose start is readable, and whose end is not. */
         entries[i] = (struct entry){NULL, all[i], i};
         entries[n + i] = (struct entry){entries + i, wild[i], -1 - i};
         buckets[i] = entries + (valid[i] ? i : n + i);

@@ -284,13 +284,13 @@ impl Builder {
         ));
     }
 
-    /// Reads the program's memory so that the optimiser can conclude nothing from the read or its result.
+    /// Reads the program's memory so that the optimiser can conclude nothing from the read.
     pub fn opaque_load(&self, ty: Type, address: Value) -> Value {
         let pointer = if address.ty().is_pointer() { address } else { self.to_pointer(address) };
         let load = self.unsanitized(llvm!(LLVMBuildLoad2(self.raw, ty.0, pointer.0, UNNAMED)));
         llvm!(LLVMSetVolatile(load.0, 1));
         llvm!(LLVMSetAlignment(load.0, 1));
-        self.freeze(load)
+        load
     }
 
     pub fn prefetch(&self, pointer: Value, write: bool) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::safety::{self, Facts, Proof, base_of};
+use super::safety::{self, Facts, Proof, Span, base_of};
 use super::slice::{How, Node, Slice};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::{LoopId, Loops};
@@ -51,8 +51,16 @@ pub(super) struct Ranged {
     pub witnesses: Vec<Witness>,
     /// Whether it runs in every iteration, so that its index is seldom one that the program avoids.
     pub unconditional: bool,
-    /// Its step in the inner loop, if one guard can serve all its iterations there.
-    pub row_step: Option<i64>,
+    /// What else its guard serves, and how far that reaches from its address.
+    pub shares: Option<(Sharing, Span)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Sharing {
+    /// Its other iterations in the inner loop, this many bytes apart.
+    Row(i64),
+    /// The loads of its `size` at fixed offsets from `root`.
+    Neighbours { root: Value, size: u64, offset: i64 },
 }
 
 #[derive(Clone, Copy)]
@@ -97,7 +105,7 @@ impl Request {
                 load,
                 witnesses: [load].into_iter().chain(stores).map(witness).collect(),
                 unconditional: is_unconditional(loops, load) && !(slice.links.is_some() && node.traits.inner),
-                row_step: row_step(loops, node, inner_trips),
+                shares: row(loops, node, inner_trips).or_else(|| neighbours(&slice, node)),
             });
         }
         let follows_step = follows.and_then(|load| match loops.analyses.step(load.operand(0), header)? {
@@ -144,6 +152,11 @@ impl Request {
         if behind_load && !loops.all[id].instructions().any(Value::may_release) {
             (self.waits_for, self.is_late) = (Some(increment), true);
         }
+    }
+
+    /// What the guard of one of its loads also serves.
+    pub(super) fn sharing(&self, load: Value) -> Option<(Sharing, Span)> {
+        self.ranged.iter().find(|ranged| ranged.load == load)?.shares
     }
 
     /// The program's accesses that the look-ahead watches.
@@ -209,11 +222,28 @@ fn last_exit(loops: &Loops, id: LoopId, access: Value) -> Option<Block> {
     (quiet && loops.contains(id, exit) && loops.analyses.dominates(block, exit)).then_some(exit)
 }
 
-fn row_step(loops: &Loops, node: &Node, inner_trips: u32) -> Option<i64> {
+fn row(loops: &Loops, node: &Node, inner_trips: u32) -> Option<(Sharing, Span)> {
     let How::Loaded(address, _) = &node.how else { return None };
     let header = loops.all[loops.of(node.source.block()?)?].header;
-    match address.traits.inner.then(|| loops.analyses.step(address.source, header))?? {
-        Step::Constant(step) if safety::fits_a_row(step, inner_trips) => Some(step),
+    match (address.traits.inner && inner_trips > 1).then(|| loops.analyses.step(address.source, header))?? {
+        Step::Constant(step) => {
+            Some((Sharing::Row(step), Span::of([step.checked_mul(i64::from(inner_trips - 1))?])?))
+        }
         _ => None,
     }
+}
+
+/// Such as a row's start and its end, which is the next row's start.
+fn neighbours(slice: &Slice, node: &Node) -> Option<(Sharing, Span)> {
+    let place = |node: &Node| match &node.how {
+        How::Loaded(address, Proof::Between) if !address.traits.inner => {
+            Some(address.source.without_constant_offsets())
+        }
+        _ => None,
+    };
+    let ((root, own), (_, size)) = place(node).zip(node.source.ordinary_access())?;
+    let in_array = slice.nodes().into_iter().filter(|other| in_one_array(other.source, node.source));
+    let beside = in_array.filter_map(|other| place(other)).filter(|&(other, _)| other == root);
+    let offsets: Vec<_> = beside.map(|(_, offset)| offset.wrapping_sub(own)).collect();
+    (offsets.len() > 1).then_some(Sharing::Neighbours { root, size, offset: own }).zip(Span::of(offsets))
 }

@@ -8,9 +8,9 @@
 //! - [`Proof::Between`]: the address lies between two that the program has accessed in one object.
 //!
 //! The last two rest on witnesses, which are forgotten wherever memory may be released. Added loads
-//! are volatile, hidden from the sanitizers and frozen, so that neither the optimiser nor a checker
-//! takes them for the program's. A division gets a divisor that cannot trap, and a call is repeated
-//! only if it can do nothing but compute.
+//! are volatile and hidden from the sanitizers, so that neither the optimiser nor a checker takes them
+//! for the program's. Garbage may be poison, so it is frozen wherever more than a prefetch depends on it.
+//! A division gets a divisor that cannot trap, and a call is repeated only if it can do nothing but compute.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -22,10 +22,10 @@ use crate::loops::{LoopId, Loops};
 const PAGE: u64 = 4096;
 /// The widest load that is repeated.
 pub const WIDEST_LOAD: u64 = 64;
-/// The most bytes from the first load of a row to the last, if one guard serves them all.
-const LONGEST_ROW: u64 = 256;
-/// The dummy has room for such a row in either direction.
-pub const DUMMY_BYTES: u64 = LONGEST_ROW + WIDEST_LOAD;
+/// The most bytes from the lowest of some loads to the highest, if one guard serves them all.
+const WIDEST_SPAN: u64 = 256;
+/// The dummy has room for such a span.
+pub const DUMMY_BYTES: u64 = WIDEST_SPAN + WIDEST_LOAD;
 /// Larger loops are not searched for proofs, which bounds compile time.
 const MOST_BLOCKS: usize = 200;
 
@@ -250,15 +250,37 @@ pub fn repeat(builder: &Builder, instruction: Value, mut operands: Vec<Value>) -
     copy
 }
 
+/// The loads that one guard serves: the bytes from an address down to the lowest of them, and up to the highest.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    below: u64,
+    above: u64,
+}
+
+impl Span {
+    /// The span of an address and these offsets from it, unless that is too wide.
+    pub fn of(offsets: impl IntoIterator<Item = i64>) -> Option<Self> {
+        let (low, high) = offsets.into_iter().fold((0, 0), |(low, high), it| (it.min(low), it.max(high)));
+        (high.abs_diff(low) <= WIDEST_SPAN)
+            .then(|| Self { below: low.unsigned_abs(), above: high.unsigned_abs() })
+    }
+
+    fn width(self) -> u64 {
+        self.below + self.above
+    }
+}
+
 /// Whole pages, from the lowest to the highest that was accessed from one base.
 #[derive(Clone, Copy)]
 struct Range {
     low: Variable,
-    /// How many addresses from `low` on an access may start at. Zero while nothing is known.
+    /// How many addresses from `low` on a span may start at. Zero while nothing is known.
     room: Variable,
     base: Variable,
     /// The size of its accesses.
     size: u64,
+    /// The width of its widest span.
+    width: u64,
 }
 
 /// What the program has really accessed, kept up to date in one region.
@@ -272,11 +294,6 @@ pub struct Witnesses<'a> {
     ranges: HashMap<Value, (Range, Likely)>,
     /// Each variable, and its value when nothing is known.
     blanks: Vec<(Variable, Value)>,
-}
-
-/// Whether [`Witnesses::row`] can guard so many loads, `step` bytes apart.
-pub fn fits_a_row(step: i64, trips: u32) -> bool {
-    trips > 1 && step.unsigned_abs().saturating_mul(u64::from(trips - 1)) <= LONGEST_ROW
 }
 
 /// Whether [`Witnesses::load_in_page`] takes this step.
@@ -330,10 +347,11 @@ impl<'a> Witnesses<'a> {
 
     /// Gives loads of one size a range, from accesses of that size; `true` marks those that it will seldom fail.
     /// Each access comes with a place that it has run before, with no release since.
-    pub fn watch_range(&mut self, loads: &[(Value, bool)], accesses: &[(Value, Value)]) {
+    pub fn watch_range(&mut self, loads: &[(Value, Span, bool)], accesses: &[(Value, Value)]) {
         let (builder, zero) = (self.builder, self.builder.number(0));
         let [low, room, base] = [(); 3].map(|()| self.variable(zero));
-        let range = Range { low, room, base, size: size_of_access(loads[0].0) };
+        let width = loads.iter().fold(0, |widest, (_, span, _)| span.width().max(widest));
+        let range = Range { low, room, base, size: size_of_access(loads[0].0), width };
         // An atomic store may tell another thread to unmap the very page that it wrote.
         let witnesses = accesses.iter().filter(|(access, _)| !access.may_release());
         for (address, place) in witnesses.filter_map(|&(access, place)| Some((access.access()?.0, place))) {
@@ -343,7 +361,8 @@ impl<'a> Witnesses<'a> {
             });
         }
         let likely = |seldom_fails| if seldom_fails { Likely::NearlyAlways } else { Likely::Unknown };
-        self.ranges.extend(loads.iter().map(|&(load, seldom_fails)| (load, (range, likely(seldom_fails)))));
+        self.ranges
+            .extend(loads.iter().map(|&(load, _, seldom_fails)| (load, (range, likely(seldom_fails)))));
     }
 
     /// Takes in an address that the program has accessed. It widens the range if it has the base of those
@@ -354,7 +373,8 @@ impl<'a> Witnesses<'a> {
         let word = builder.conceal(builder.to_word(address));
         let low = builder.and(word, builder.number(!(PAGE - 1)));
         let last_byte = builder.or(builder.add(word, rest), builder.number(PAGE - 1));
-        let end = builder.add(builder.sub(last_byte, rest), builder.number(1));
+        // One past the last address from which the widest span ends within that page.
+        let end = builder.sub(last_byte, builder.number((range.size + range.width).wrapping_sub(2)));
         // Addresses counted from null are absolute, and may lie in any number of objects.
         // A blank range has that base, so it is never widened either.
         let base = builder.to_word(base_of(address));
@@ -391,21 +411,15 @@ impl<'a> Witnesses<'a> {
         self.builder.select(wanted, address, self.builder.to_pointer(self.dummy))
     }
 
-    /// An address from which `load` may be repeated `trips` times, `step` bytes apart: `first` if the range
-    /// covers both ends of that row, and so all between them, and a place in the dummy if not.
-    pub fn row(&self, load: Value, first: Value, step: i64, trips: u32) -> Value {
-        assert!(fits_a_row(step, trips));
+    /// An address throughout whose span the loads of `load`'s range may be repeated: this one if the range covers
+    /// that span, and a place in the dummy if not.
+    pub fn guard(&self, load: Value, address: Value, span: Span) -> Value {
         let (builder, (range, likely)) = (self.builder, self.ranges[&load]);
-        let (first, length) = (builder.freeze(builder.to_word(first)), step * (i64::from(trips) - 1));
-        let start = builder.sub(first, builder.get(range.low));
-        let farthest = builder.max(start, builder.add(start, builder.number(length as u64)));
-        let covered = builder.compare(Predicate::LLVMIntULT, farthest, builder.get(range.room));
-        builder.select_likely(
-            covered,
-            likely,
-            first,
-            builder.add(self.dummy, builder.number((-length).max(0) as u64)),
-        )
+        assert!(span.width() <= range.width);
+        let below = builder.number(span.below);
+        // Frozen first, so that the address tested is the address read.
+        let lowest = builder.freeze(builder.sub(builder.to_word(address), below));
+        builder.add(builder.select_likely(self.covers(range, lowest), likely, lowest, self.dummy), below)
     }
 
     /// Repeats `load` so many steps from the address that it read last if that is in the same page, and at
@@ -447,8 +461,8 @@ impl<'a> Witnesses<'a> {
         let address = builder.freeze(builder.to_word(address));
         let safe = if let Some(reached) = reached {
             builder.select(builder.freeze(reached), address, self.dummy)
-        } else if let Some(&(range, likely)) = self.ranges.get(&load) {
-            builder.select_likely(self.covers(range, address), likely, address, self.dummy)
+        } else if self.has_range(load) {
+            self.guard(load, address, Span::default())
         } else if let Some(&latest) = self.latest.get(&load) {
             // An aligned load cannot straddle two pages. Aligning can only spoil a guess.
             let aligned =

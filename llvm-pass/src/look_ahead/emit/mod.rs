@@ -6,10 +6,13 @@ use std::collections::{HashMap, HashSet};
 
 use self::cursors::Cursors;
 use super::bounds::Bounds;
-use super::request::{Ranged, Request, Witness, in_one_array};
+use super::request::{Ranged, Request, Sharing, Witness, in_one_array};
 use super::safety::{self, Proof, Witnesses};
 use super::slice::{Condition, How, Node};
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
+
+/// LLVM may unroll our copy of an inner loop up to this length, which drops its counter and one of its two tests.
+const MOST_UNROLLED: u32 = 16;
 
 /// Where and how far a node is computed.
 #[derive(Clone, Copy)]
@@ -37,6 +40,8 @@ pub struct Emitter<'a> {
     computed_inside: HashMap<(Value, Value, bool), Value>,
     /// For the loads of that loop which one guard serves: where they start, and their step.
     rows: HashMap<Value, (Value, i64)>,
+    /// For the current look-ahead's neighbours that one guard serves, by root, size and distance: where that root is.
+    roots: HashMap<(Value, u64, Value), Value>,
     cursors: Cursors,
     /// The load that has run just before the current place, and its step.
     followed: Option<(Value, Option<i64>)>,
@@ -73,7 +78,8 @@ fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMa
         let place = |witness: &Witness| witness.exit.map_or(after[&witness.access], |exit| starts[&exit]);
         let watched = all.iter().flat_map(|ranged| &ranged.witnesses).filter(is_new);
         let watched: Vec<_> = watched.map(|witness| (witness.access, place(witness))).collect();
-        let loads: Vec<_> = array.iter().map(|ranged| (ranged.load, ranged.unconditional)).collect();
+        let span = |ranged: &Ranged| ranged.shares.map(|(_, span)| span).unwrap_or_default();
+        let loads: Vec<_> = array.iter().map(|it| (it.load, span(it), it.unconditional)).collect();
         witnesses.watch_range(&loads, &watched);
     }
 }
@@ -101,7 +107,7 @@ impl<'a> Emitter<'a> {
             }
         }
         let cursors = Cursors::new(builder, requests);
-        let (computed, clamps, shorter, computed_inside, rows) = Default::default();
+        let (computed, clamps, shorter, computed_inside, rows, roots) = Default::default();
         Self {
             builder,
             witnesses,
@@ -113,6 +119,7 @@ impl<'a> Emitter<'a> {
             shorter,
             computed_inside,
             rows,
+            roots,
             cursors,
             followed: None,
         }
@@ -157,6 +164,7 @@ impl<'a> Emitter<'a> {
         let mut at = At { request, ahead, inner: builder.number(0) };
         self.computed_inside.clear();
         self.rows.clear();
+        self.roots.clear();
         if let Some(links) = &request.slice.links {
             return self.walk(links, at, prefetch);
         }
@@ -172,11 +180,11 @@ impl<'a> Emitter<'a> {
             }
         }
         for node in request.slice.nodes() {
-            let step =
-                request.ranged.iter().find(|ranged| ranged.load == node.source).and_then(|it| it.row_step);
-            if let (How::Loaded(address, _), Some(step)) = (&node.how, step) {
+            if let (How::Loaded(address, _), Some((Sharing::Row(step), span))) =
+                (&node.how, request.sharing(node.source))
+            {
                 let first = self.value(address, at);
-                let first = self.witnesses.row(node.source, first, step, request.inner_trips);
+                let first = self.witnesses.guard(node.source, first, span);
                 self.rows.insert(node.source, (first, step));
             }
         }
@@ -192,7 +200,10 @@ impl<'a> Emitter<'a> {
         if let Some(test) = &request.slice.inner_test {
             again = builder.and(again, self.all(std::slice::from_ref(test), at));
         }
-        builder.branch(again, Likely::Unknown, body, after).keep_rolled();
+        let latch = builder.branch(again, Likely::Unknown, body, after);
+        if request.inner_trips > MOST_UNROLLED {
+            latch.keep_rolled();
+        }
         at.inner.add_incoming(builder.number(0), before);
         at.inner.add_incoming(next, builder.current_block());
         builder.at_end(after);
@@ -256,6 +267,14 @@ impl<'a> Emitter<'a> {
                     followed.and_then(|(_, step)| self.followed_load(source, address, step, at))
                 {
                     return value;
+                }
+                let sharing = at.request.sharing(source).filter(|_| matches!(proof, Proof::Between));
+                if let Some((Sharing::Neighbours { root, size, offset }, span)) = sharing {
+                    let address = self.value(address, at);
+                    let guarded =
+                        || builder.sub(self.witnesses.guard(source, address, span), constant(offset));
+                    let root = *self.roots.entry((root, size, at.ahead)).or_insert_with(guarded);
+                    return builder.opaque_load(source.ty(), builder.add(root, constant(offset)));
                 }
                 let reached =
                     if let Proof::Reached(tests) = proof { Some(self.all(tests, at)) } else { None };
