@@ -35,6 +35,8 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
         }
     }
     let follows_links = |site: usize| choices[&site].is_ok_and(|it| heat.follows_links(site, it));
+    let fetches_a_row =
+        |site: usize| matches!(choices[&site], Ok(Generator::LookAhead { inner_trips: 2.., .. }));
     let distance = |site: usize| {
         let id = loop_of(site).unwrap_or(heat.site(site).in_loop as usize);
         let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));
@@ -43,6 +45,11 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
         let across = matches!(choices[&site], Ok(Generator::LookAhead { across_entries: true, .. }));
         let within = loop_of(site).is_some() && !across;
         let most = if chained && !lists { CHAINED } else { BOUNDS.1 };
+        // An iteration that fetches a whole row has that many misses in flight.
+        let rows =
+            levels.keys().filter(|&&other| !lists && fetches_a_row(other) && loop_of(other) == Some(id));
+        let most =
+            rows.fold(most, |most, &row| most.min((f64::from(BOUNDS.1) / heat.loop_of(row).trips) as u32));
         let most = if within { most.min((heat.loops[id].trips / 4.0) as u32) } else { most };
         measured(heat, site, id)
             .max(if lists { LINK_PATIENCE * MOST_LINKS } else { 0 })

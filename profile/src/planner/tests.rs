@@ -267,3 +267,22 @@ fn an_object_that_could_straddle_two_lines_gets_both_unless_it_is_aligned() {
     };
     assert_eq!((lines(0), lines(32)), (vec![0], vec![0, 23]));
 }
+
+#[test]
+fn an_outer_loop_that_fetches_whole_rows_looks_less_far() {
+    let distance = |trips: u64| {
+        let own = LookAhead { in_loop: 1, depth: 1, ..LookAhead::default() };
+        let outer = LookAhead { in_loop: 0, depth: 2, ..LookAhead::default() };
+        let site = Site { in_loop: 1, look_aheads: vec![own, outer], ..computed(1, &[]) };
+        let mut profile = profile(1, &[(site, &|_, t| scattered(t))]);
+        let samples = only_function(&mut profile);
+        samples.function.loops.push(Loop { parent: Some(0), instructions: 4, ..Loop::default() });
+        let (entries, iterations) = (1_000_000, trips * 1_000_000);
+        samples.loops.push(LoopSamples { entries, iterations, ..samples.loops[0].clone() });
+        samples.loops[0].bursts = vec![Burst { iterations: 3000, ..Burst::default() }];
+        let sites = sites_of(&profile, GOVERNED);
+        assert!(matches!(prefetch(&sites[0]).generator, Generator::LookAhead { outer: 1, .. }), "{sites:?}");
+        prefetch(&sites[0]).distance
+    };
+    assert_eq!([2, 4, 8].map(distance), [16, 8, 4]);
+}
