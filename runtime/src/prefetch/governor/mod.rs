@@ -5,11 +5,13 @@
 //! the next trial grows while the champion keeps winning, and is long enough to pay for the last one.
 //! Where iterations differ too much for one trial to tell, the recent trials decide together.
 
+mod doubt;
 mod score;
 #[cfg(test)]
 mod tests;
 mod trial;
 
+use doubt::Doubt;
 use score::Score;
 use trial::{Trial, Verdict};
 
@@ -152,6 +154,7 @@ pub struct Governor {
     usual: u64,
     /// The paces of each version's last two strips since the last trial, or zero. The original's come first.
     alone: [[u64; 2]; 2],
+    doubt: Doubt,
     shift: i8,
     direction: i8,
     /// Iterations spent learning since learning last paid, and when that debt is forgiven.
@@ -188,6 +191,7 @@ impl Governor {
             alarmed: false,
             usual: 0,
             alone: [[0; 2]; 2],
+            doubt: Doubt::default(),
             shift: 0,
             direction: 1,
             learned: 0,
@@ -214,6 +218,7 @@ impl Governor {
         if !self.order.on_trial && !self.blind {
             let alone = &mut self.alone[usize::from(self.order.arm != Arm::Plain)];
             *alone = [alone[1], pace];
+            self.doubt.remember(self.alone[0]);
         }
         self.order = match self.phase {
             Phase::Opening { slow } => self.open(outcome, pace, slow),
@@ -222,7 +227,7 @@ impl Governor {
                 Some(verdict) => self
                     .conclude(Verdict { lost: verdict.lost.saturating_mul(1 + outcome.company), ..verdict }),
             },
-            Phase::Pause { odd } => self.pause(pace, odd),
+            Phase::Pause { odd } => self.pause(outcome.cycles, pace, odd),
             Phase::Learning => {
                 self.learned += self.order.iterations;
                 self.forgiven_at = self.clock + (self.learned * self.plain_pace).min(16 * LONGEST_PAUSE);
@@ -345,6 +350,7 @@ impl Governor {
             let (plain, prefetch) = if winner.arm == Arm::Plain { (winner, loser) } else { (loser, winner) };
             (self.plain_pace, self.prefetch_pace) = (plain.pace, prefetch.pace);
             self.trials += 1;
+            self.doubt.settle(upset);
             if self.clock >= self.forgiven_at || (winner.arm != Arm::Plain && !verdict.learning) {
                 self.learned = 0;
             }
@@ -406,11 +412,14 @@ impl Governor {
         self.usual = pace;
     }
 
-    fn pause(&mut self, pace: u64, odd: u8) -> Order {
+    fn pause(&mut self, cycles: u64, pace: u64, odd: u8) -> Order {
         let odd = if !self.blind() && far_apart(pace, self.usual) { odd + 1 } else { 0 };
         self.phase = Phase::Pause { odd: odd % STRIPS_TO_BELIEVE };
         if odd == STRIPS_TO_BELIEVE {
             self.behaviour_changed(pace);
+        }
+        if self.champion != Arm::Plain && self.doubt.calls_for_a_trial(cycles, pace) {
+            self.versus.due = self.clock;
         }
         if self.clock >= self.versus.due && self.is_due_to_reopen() {
             (self.phase, self.opened_at) = (Phase::Opening { slow: false }, self.clock);

@@ -288,3 +288,30 @@ fn a_quick_loop_waits_longer_for_its_first_trial_unless_it_slows_down() {
     simulation.run(4 * OPENING_CYCLES, steady(5.0, 3.0));
     assert_ne!(simulation.governor.champion, Arm::Plain);
 }
+
+#[test]
+fn a_win_that_a_neighbour_caused_is_soon_taken_back() {
+    for seed in 0..20 {
+        let mut simulation = Simulation::new(LOOP, seed, (15, 50));
+        simulation.run(50_000_000, steady(4.0, 6.0));
+        while simulation.governor.champion == Arm::Plain {
+            simulation.run(100_000, steady(9.0, 7.0));
+        }
+        simulation.run(30_000_000, steady(7.2, 7.0));
+        let mean = simulation.run(40_000_000, steady(4.0, 7.0));
+        assert!(mean < 5.5, "seed {seed}: {mean}");
+    }
+}
+
+#[test]
+fn a_win_that_lasts_is_not_doubted_for_long() {
+    for seed in 0..20 {
+        let mut simulation = Simulation::new(LOOP, seed, (3, 50));
+        simulation.run(50_000_000, steady(4.0, 6.0));
+        while simulation.governor.champion == Arm::Plain {
+            simulation.run(100_000, steady(40.0, 10.0));
+        }
+        let mean = simulation.run(SECOND / 10, steady(40.0, 10.0));
+        assert!(mean < 10.15, "seed {seed}: {mean}");
+    }
+}
