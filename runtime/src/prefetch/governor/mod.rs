@@ -44,6 +44,8 @@ const PAYBACK_AFTER_CHANGE: u64 = 64;
 /// a deviation; and the same for other regions.
 const LEANING_IF_PROMISING: (u64, u64) = (0, 4);
 const LEANING: (u64, u64) = (2, 0);
+/// The score that moves the distance after a trial without a clear result. A wrong move costs little.
+const LEANING_TO_MOVE: u64 = 2;
 /// A strip between trials aims at the next trial, within these bounds in cycles. The call that ends it takes
 /// about a hundred, and its look-aheads then have to find their arrays' bounds again.
 const STRIP_CYCLES: (u64, u64) = (1 << 19, 1 << 22);
@@ -340,7 +342,8 @@ impl Governor {
 
     fn conclude(&mut self, verdict: Verdict) -> Order {
         let versus = [verdict.champion.arm, verdict.challenger.arm].contains(&Arm::Plain);
-        let upset = if versus { self.weigh(&verdict) } else { verdict.upset == Some(true) };
+        let leans = !verdict.uneven && verdict.score.exceeds(LEANING_TO_MOVE);
+        let upset = if versus { self.weigh(&verdict) } else { verdict.upset.unwrap_or(leans) };
         let (winner, loser) = if upset {
             (verdict.challenger, verdict.champion)
         } else {

@@ -127,6 +127,17 @@ fn the_distance_moves_to_the_best_unless_it_is_fixed() {
 }
 
 #[test]
+fn the_distance_follows_a_gain_that_noise_keeps_from_being_clear() {
+    let cost = |arm, _| match arm {
+        Arm::Plain => (400.0, false),
+        Arm::Prefetch(shift) => (20.0 * 0.93_f64.powi(shift.into()), false),
+    };
+    let mean = |seed| Simulation::new(LOOP, seed, (16, 1)).run(3_000_000, cost);
+    let mean = (0..40).map(mean).sum::<f64>() / 40.0;
+    assert!(mean < 18.5, "{mean}");
+}
+
+#[test]
 fn a_first_walk_may_learn_but_endless_learning_is_stopped() {
     let walk = |length| {
         move |arm, done| match arm {
