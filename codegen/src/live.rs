@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 
 use forerun_runtime::prefetch::abi::Kind;
-use forerun_runtime::prefetch::{Periodic, Replay, Rows, Stride};
+use forerun_runtime::prefetch::{Periodic, Replay, Rows, Stride, Wheel};
 
 use crate::routine::{Array, Contents, Expr, Op, Routine, Stmt, Var};
 
@@ -76,22 +76,29 @@ impl LiveGenerator {
     }
 
     /// `slope[j] * intervals + latest[j]`, for the position `j` that the target has in the period.
-    /// While all positions have one slope, that is the live address plus an offset.
+    /// While the slopes are steady, the live address plus an offset from the wheel does instead.
     fn periodic(&mut self) -> Vec<Stmt> {
         let count = self.field("count", offset_of!(Periodic, count));
         let near = self.field("near", offset_of!(Periodic, near));
         let far = self.field("far", offset_of!(Periodic, far));
         let intervals = self.field("intervals", offset_of!(Periodic, intervals));
         let recent = self.array("recent", Periodic::RECENT, Place::State(offset_of!(Periodic, recent)));
-        let offset = self.field("offset", offset_of!(Periodic, offset));
+        let quiet = self.field("quiet", offset_of!(Periodic, quiet));
+        let place = self.field("place", offset_of!(Periodic, wheel.place));
+        let offsets = self.array("offsets", Wheel::PLACES, Place::State(offset_of!(Periodic, wheel.offsets)));
+        let following =
+            self.array("following", Wheel::PLACES, Place::State(offset_of!(Periodic, wheel.following)));
         let mask = Periodic::RECENT as u64 - 1;
         let back = |accesses: Var| recent.at((count - accesses) & mask);
-        let by_position = vec![
+        let by_position = vec![Stmt::Yield((back(near) - back(far)) * intervals + back(near))];
+        let by_wheel =
+            vec![Stmt::Yield(self.live + offsets.at(place)), Stmt::Set(place, following.at(place))];
+        let watchful = vec![
             Stmt::SetElement(recent, count & mask, self.live.into()),
-            Stmt::Yield((back(near) - back(far)) * intervals + back(near)),
+            Stmt::If(place.into(), by_wheel.clone(), by_position),
+            Stmt::Set(count, count + 1),
         ];
-        let by_pitch = vec![Stmt::Yield(self.live + offset)];
-        vec![Stmt::If(offset.into(), by_pitch, by_position), Stmt::Set(count, count + 1)]
+        vec![Stmt::If(quiet.into(), by_wheel, watchful)]
     }
 
     /// A second cursor that walks the nest ahead of the live one, from row to row.

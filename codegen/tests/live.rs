@@ -31,6 +31,12 @@ impl Machine {
         machine
     }
 
+    fn rounding(period: u64, distance: u64) -> Self {
+        let mut machine = Self::new(Kind::Periodic, period as i64, distance);
+        machine.runtime().may_round();
+        machine
+    }
+
     fn replaying(cap: u64, distance: u64) -> Self {
         let mut machine = Self::new(Kind::Replay, 0, distance);
         machine.replay().allowance = Some(Box::leak(Box::new(Allowance::new(cap))));
@@ -151,6 +157,14 @@ fn random(seed: u64) -> impl FnMut(u64) -> u64 {
     }
 }
 
+/// Visits arrays in turn, each at its own slope.
+fn interleaved(slopes: &[u64], length: usize, seed: u64) -> Vec<u64> {
+    let mut next = random(seed);
+    let starts: Vec<_> = slopes.iter().map(|_| BASE + next(1 << 36)).collect();
+    let at = |t: usize| starts[t % slopes.len()] + slopes[t % slopes.len()] * (t / slopes.len()) as u64;
+    (0..length).map(at).collect()
+}
+
 fn scattered(count: u64, seed: u64) -> Vec<u64> {
     let (mut nodes, mut next): (Vec<_>, _) =
         ((0..count).map(|i| BASE + (seed << 32) + 64 * i).collect(), random(seed));
@@ -173,11 +187,20 @@ proptest! {
     fn any_slopes_are_followed_whatever_period_training_saw(
         slopes in prop::collection::vec(1_u64..9000, 1..40), trained in 0_i64..50, distance in 1_u64..200, seed: u64,
     ) {
-        let mut next = random(seed);
-        let starts: Vec<_> = slopes.iter().map(|_| BASE + next(1 << 36)).collect();
-        let at = |t: usize| starts[t % slopes.len()] + slopes[t % slopes.len()] * (t / slopes.len()) as u64;
-        let stream: Vec<_> = (0..6000).map(at).collect();
+        let stream = interleaved(&slopes, 6000, seed);
         prop_assert_eq!(Machine::new(Kind::Periodic, trained, distance).exact(&stream, distance, 2000), 1.0);
+    }
+
+    #[test]
+    fn steady_slopes_are_followed_whole_intervals_ahead_without_a_gap(
+        slopes in prop::collection::vec(1_u64..9000, 1..40), even: bool, distance in 20_u64..200, seed: u64,
+    ) {
+        let slopes = if even { vec![slopes[0]; slopes.len()] } else { slopes };
+        let (stream, period) = (interleaved(&slopes, 20_000, seed), slopes.len() as u64);
+        let mut machine = Machine::rounding(period, distance);
+        prop_assert_eq!(machine.exact(&stream[..12_000], distance.next_multiple_of(period), 6000), 1.0);
+        machine.runtime().aim(2 * distance);
+        prop_assert_eq!(machine.exact(&stream[12_000..], (2 * distance).next_multiple_of(period), 0), 1.0);
     }
 
     #[test]
@@ -224,9 +247,24 @@ fn a_new_phase_costs_little() {
     let phase = |p: u64| rows(20_000 / (3 + p), move |r| ((p << 32) + r * (5000 + 64 * p), 128 << p, 3 + p));
     let stream: Vec<_> = (0..4).flat_map(phase).collect();
     assert!(Machine::new(Kind::Periodic, 3, 32).exact(&stream, 32, 0) > 0.9);
-    let mut rounding = Machine::new(Kind::Periodic, 3, 32);
-    rounding.runtime().may_round();
-    assert!(rounding.covered(&stream, 48, 100) > 0.85);
+    assert!(Machine::rounding(3, 32).covered(&stream, 48, 100) > 0.85);
+}
+
+#[test]
+fn walks_that_end_within_a_period_cost_little() {
+    for length in [700, 3001, 5002, 9001, 20_002, 40_000] {
+        let stream = interleaved(&[448, 704, 1088], length, 1).repeat(240_000 / length);
+        let covered = Machine::rounding(3, 32).covered(&stream, 48, 100);
+        assert!(covered > 0.97 - 40.0 / length as f64, "{covered} in walks of {length}");
+    }
+}
+
+#[test]
+fn slopes_find_their_places_again_after_accesses_went_by_unseen() {
+    let (stream, mut machine) = (interleaved(&[448, 704, 1088], 20_000, 1), Machine::rounding(3, 32));
+    machine.prefetches(&stream[..10_000]);
+    machine.runtime().resume();
+    assert_eq!(machine.exact(&stream[10_001..], 33, 100), 1.0);
 }
 
 #[test]

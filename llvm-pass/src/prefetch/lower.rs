@@ -6,14 +6,14 @@ use forerun_runtime::prefetch::abi::Kind;
 
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
-/// One site's generator. What every step changes lives in registers between [`Self::load`] and [`Self::store`].
+/// One site's generator. What most steps change lives in registers between [`Self::load`] and [`Self::store`].
 pub struct Lowered<'a> {
     builder: &'a Builder,
     kind: Kind,
     generator: LiveGenerator,
     /// The address of the runtime's state.
     state: Variable,
-    /// The fields that every step changes, with their offsets.
+    /// The fields that most steps change, with their offsets.
     changing: Vec<(Var, usize, Variable)>,
     live: Variable,
 }
@@ -21,10 +21,8 @@ pub struct Lowered<'a> {
 impl<'a> Lowered<'a> {
     pub fn new(builder: &'a Builder, kind: Kind) -> Self {
         let generator = LiveGenerator::new(kind);
-        let always_set = |field: Var| {
-            generator.routine.step.iter().any(|it| matches!(it, Stmt::Set(set, _) if *set == field))
-        };
-        let changing = generator.fields.iter().filter(|(field, _)| always_set(*field));
+        let changing =
+            generator.fields.iter().filter(|(field, _)| often_set(*field, &generator.routine.step));
         let changing =
             changing.map(|&(field, offset)| (field, offset, builder.variable(builder.word))).collect();
         let (state, live) = (builder.variable(builder.pointer), builder.variable(builder.word));
@@ -161,4 +159,13 @@ impl<'a> Lowered<'a> {
             }
         }
     }
+}
+
+/// Whether the statements set a field other than at a rare event.
+fn often_set(field: Var, statements: &[Stmt]) -> bool {
+    statements.iter().any(|statement| match statement {
+        Stmt::Set(set, _) => *set == field,
+        Stmt::If(_, yes, no) => !no.is_empty() && (often_set(field, yes) || often_set(field, no)),
+        _ => false,
+    })
 }

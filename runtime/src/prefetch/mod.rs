@@ -18,11 +18,13 @@ mod settings;
 mod stride;
 #[cfg(feature = "stage2")]
 mod threads;
+mod wheel;
 
 pub use periodic::Periodic;
 pub use replay::{Allowance, Replay};
 pub use rows::Rows;
 pub use stride::Stride;
+pub use wheel::Wheel;
 
 /// The runtime's half of a generator. The other half is the step that the pass inlines.
 ///

@@ -4,7 +4,7 @@
 //! addresses. So the period is the only number to bind: the step reads slopes, pitches and its place
 //! from the latest addresses, and is right again two periods after any break.
 
-use super::{Generator, REVIEW_INTERVAL, Review};
+use super::{Generator, REVIEW_INTERVAL, Review, Wheel};
 
 /// Addresses kept: a power of two. A period must fit three times.
 const RECENT: usize = 8192;
@@ -15,11 +15,13 @@ const SAMPLES: u64 = 64;
 const CANDIDATES: usize = 8;
 /// Fruitless searches are at most this many accesses apart. One costs about 10,000 cycles.
 const LONGEST_WAIT: u64 = 1 << 15;
+/// How often the flawless stretch that a wheel needs may double: for one slope, and for several.
+const MOST_DOUBLINGS: (u32, u32) = (2, 6);
 
 /// The state of a periodic generator.
 #[repr(C)]
 pub struct Periodic {
-    /// Accesses seen.
+    /// Addresses kept so far.
     pub count: u64,
     /// How far back the latest access lies that has the target's position in the period.
     pub near: u64,
@@ -27,14 +29,14 @@ pub struct Periodic {
     pub far: u64,
     /// Intervals from that access to the target.
     pub intervals: u64,
-    /// If not zero, the step adds this to the live address and keeps nothing.
-    pub offset: u64,
+    /// If not zero, the step only turns the wheel, and keeps no addresses.
+    pub quiet: u64,
+    /// The slopes, once they have long been steady.
+    pub wheel: Wheel,
     /// The latest addresses, by `count`.
     pub recent: [u64; RECENT],
     period: u64,
-    /// The slope that all positions had when the step last went over to an offset, or zero.
-    pitch: u64,
-    /// Accesses since the last failure, and how often an offset has turned out wrong.
+    /// Accesses since the last failure, and how often the number that a wheel needs has doubled.
     flawless: u64,
     unsettled: u32,
     may_round: bool,
@@ -88,22 +90,37 @@ impl Periodic {
         score
     }
 
-    /// Goes over to an offset of whole intervals once all positions have long had one slope. That is a
-    /// third of the instructions, and page walks overlap more when iterations are short.
-    fn settle(&mut self, flawless: bool, fresh: u64) {
-        let slope = |back: u64| {
-            let position = self.count.wrapping_sub(back);
-            self.at(position).wrapping_sub(self.at(position.wrapping_sub(self.period)))
+    /// Goes over to a wheel once the slopes have long been steady. That is a third of the instructions,
+    /// and page walks overlap more when iterations are short.
+    fn settle(&mut self, score: Score, fresh: u64) {
+        let (recent, count, period) = (&self.recent, self.count, self.period);
+        // The slope of the position that comes in so many accesses.
+        let slope = |coming: u64| {
+            let back = |periods: u64| {
+                recent[count.wrapping_add(coming).wrapping_sub(periods * period) as usize % RECENT]
+            };
+            back(1).wrapping_sub(back(2))
         };
-        let (pitch, short) = (slope(1), self.period <= 2 * self.distance);
-        let even = flawless && short && self.may_round && (2..=self.period).all(|back| slope(back) == pitch);
-        if self.pitch != 0 && !(even && pitch == self.pitch) {
-            (self.flawless, self.unsettled) = (0, (self.unsettled + 1).min(2));
+        let roundable = self.may_round && period <= 2 * self.distance && score.tested > 0;
+        let even = roundable && (1..period).all(|coming| slope(coming) == slope(0));
+        // Rare breaks that no period explains cost a single offset no more than they cost anything else.
+        // Several offsets are out of step after one, until the next review.
+        let excused = if even && self.wait > 4 * FIRST_REVIEW { score.tested / 16 } else { 0 };
+        let spokes = if even { 1 } else { period };
+        let steady = roundable && score.failed <= excused && spokes <= Wheel::MOST_SPOKES;
+        let slopes = (0..spokes).map(slope);
+        if self.wheel.is_turning() && !(steady && self.wheel.slopes().eq(slopes.clone())) {
+            let (more, most) =
+                if self.wheel.has_phase() { (2, MOST_DOUBLINGS.1) } else { (1, MOST_DOUBLINGS.0) };
+            (self.flawless, self.unsettled) = (0, (self.unsettled + more).min(most));
+            self.wheel.stop();
         } else {
-            self.flawless = if even { self.flawless + fresh } else { 0 };
+            self.flawless = if steady { self.flawless + fresh } else { 0 };
         }
-        self.pitch = if self.flawless >= REVIEW_INTERVAL << self.unsettled { pitch } else { 0 };
-        self.offset = self.pitch.wrapping_mul(self.intervals);
+        if self.flawless >= REVIEW_INTERVAL << self.unsettled && !self.wheel.is_turning() {
+            self.wheel.start(slopes, self.intervals);
+        }
+        self.quiet = self.wheel.is_turning().into();
     }
 
     /// Looks for a period that holds where the present one broke. False if none is clearly better.
@@ -148,13 +165,14 @@ impl Generator for Periodic {
         self.intervals = distance.div_ceil(self.period.max(1));
         self.near = self.intervals * self.period - distance;
         self.far = self.near + self.period;
-        if self.offset != 0 {
-            self.offset = self.pitch.wrapping_mul(self.intervals);
-        }
+        self.wheel.aim(self.intervals);
     }
 
     fn resume(&mut self) {
         self.unbroken_since = self.count;
+        if self.wheel.has_phase() {
+            self.wheel.stop();
+        }
     }
 
     fn may_round(&mut self) {
@@ -163,14 +181,14 @@ impl Generator for Periodic {
 
     fn review(&mut self) -> Review {
         let probe = 2 * self.period + 2 * FIRST_REVIEW;
-        if self.offset != 0 {
-            // The step has kept no addresses meanwhile. It keeps a few now, to check the pitch against.
-            (self.offset, self.unbroken_since, self.reviewed) = (0, self.count, self.count);
+        if self.quiet != 0 {
+            // The step has kept no addresses meanwhile. It keeps a few now, to check the wheel against.
+            (self.quiet, self.unbroken_since, self.reviewed) = (0, self.count, self.count);
             return Review { learning: false, again_in: probe, warm_up: 2 * self.period };
         }
         let seen = self.count.saturating_sub(self.unbroken_since).min(RECENT as u64);
         let fresh = self.count.saturating_sub(core::mem::replace(&mut self.reviewed, self.count));
-        if self.pitch != 0 && seen < probe {
+        if self.flawless >= REVIEW_INTERVAL << self.unsettled && seen < probe {
             return Review { learning: false, again_in: probe - seen, warm_up: 2 * self.period };
         }
         let score = self.score(self.period.max(1), seen, fresh);
@@ -183,9 +201,7 @@ impl Generator for Periodic {
             self.search_at = self.count + self.wait;
             lost &= !changed;
         }
-        // Rare breaks that no period explains cost an offset no more than they cost anything else.
-        let excused = if self.wait > 4 * FIRST_REVIEW { score.tested / 16 } else { 0 };
-        self.settle(score.tested > 0 && score.failed <= excused, fresh);
+        self.settle(score, fresh);
         Review {
             learning: lost && self.count < RECENT as u64,
             again_in: if lost { seen / 2 } else { self.count }.clamp(FIRST_REVIEW, REVIEW_INTERVAL),
