@@ -28,5 +28,6 @@ mod report;
 mod safety;
 mod sampling;
 mod toolchain;
+mod upgrades;
 mod usage;
 mod wrapper;

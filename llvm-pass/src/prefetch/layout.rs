@@ -12,7 +12,7 @@ pub struct Layout {
     /// By the positions of the function and of the site in the plan: a slot, then the generator's state.
     offsets: HashMap<(usize, usize), u64>,
     pub bytes: u64,
-    /// Differs between plans, so that objects built with different ones can be linked together.
+    /// Differs between plans and versions, so that objects built with different ones can be linked together.
     pub digest: u64,
 }
 
@@ -30,7 +30,7 @@ pub fn state_of(generator: Generator) -> Option<(Kind, i64)> {
 impl Layout {
     pub fn new(plan: &Plan) -> Self {
         let (mut offsets, mut bytes, mut hasher) = (HashMap::new(), abi::BLOCK_HEADER, FnvHasher::default());
-        hasher.write(format!("{} {}", plan.governor, plan.fixed_distance).as_bytes());
+        hasher.write(format!("{} {} {}", abi::VERSION, plan.governor, plan.fixed_distance).as_bytes());
         for (index, function) in plan.functions.iter().enumerate() {
             for (number, site) in function.sites.iter().enumerate() {
                 let Decision::Prefetch(prefetch) = &site.decision else { continue };

@@ -39,7 +39,8 @@ impl Switch<'_> {
         });
         let sites: Vec<_> = stateful.flatten().map(Word::Number).collect();
         let flag = |on: bool, flag: u64| if on { flag } else { 0 };
-        let flags = flag(self.plan.governor, abi::GOVERNED)
+        let flags = (abi::VERSION << abi::VERSION_SHIFT)
+            | flag(self.plan.governor, abi::GOVERNED)
             | flag(!self.plan.fixed_distance, abi::TUNABLE)
             | flag(region.is_recursion, abi::RECURSION)
             | flag(

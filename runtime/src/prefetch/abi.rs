@@ -16,6 +16,12 @@
 
 use super::{Periodic, Replay, Rows, Stride};
 
+/// Goes up with each release that changes a slot, a generator's state or a step. A region of another version
+/// runs its plain code, so [`Region`] and the first three fields of [`Slot`] stay as they are.
+pub const VERSION: u64 = 1;
+/// The bit of [`Region::flags`] at which the version starts.
+pub const VERSION_SHIFT: u32 = 32;
+
 /// The farthest that any generator runs ahead.
 pub const MAX_DISTANCE: u64 = 1024;
 /// Bytes kept for the runtime at the start of a block.
@@ -76,7 +82,7 @@ pub struct Region {
     pub block_bytes: u64,
     /// Where the region's slot lies in a block.
     pub offset: u64,
-    /// Any of [`GOVERNED`], [`TUNABLE`], [`RECURSION`] and [`PROMISING`].
+    /// Any of [`GOVERNED`], [`TUNABLE`], [`RECURSION`] and [`PROMISING`], with the [`VERSION`] above them.
     pub flags: u64,
     /// The plan's distance for its first site.
     pub distance: u64,

@@ -5,9 +5,11 @@ use core::sync::atomic::{AtomicBool, compiler_fence};
 
 use super::abi::{self, Kind, Region, Slot};
 use super::threads::{self, Block};
-use super::{Replay, Rows, region};
+use super::{Replay, Rows, region, settings};
+use crate::sys;
 
-/// Without memory for its state, a region runs its plain version. Threads may race on the budget.
+/// Without memory for its state, or with a state of another version, a region runs its plain code.
+/// Threads may race on the budget.
 static mut STATELESS: Slot = Slot {
     budget: 0,
     version: abi::PLAIN,
@@ -25,7 +27,9 @@ unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static
     static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
     // SAFETY: the pass hands over this thread's pointer for this region's layout.
     unsafe {
-        if !((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed)) {
+        if region.flags >> abi::VERSION_SHIFT != abi::VERSION {
+            report_other_version();
+        } else if !((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed)) {
             if let Some(state) = threads::state(pointer, region) {
                 state.next_strip(false);
                 return &raw mut state.slot;
@@ -34,6 +38,15 @@ unsafe extern "C" fn __forerun_govern(pointer: *mut *mut Block, region: &'static
         }
         (&raw mut STATELESS.budget).write_volatile(i64::MAX);
         &raw mut STATELESS
+    }
+}
+
+fn report_other_version() {
+    static SEEN: AtomicBool = AtomicBool::new(false);
+    if !SEEN.load(Relaxed) && !SEEN.swap(true, Relaxed) && settings::report() {
+        sys::warn(format_args!(
+            "another version of forerun compiled some objects; rebuild them to prefetch there"
+        ));
     }
 }
 

@@ -67,7 +67,8 @@ pub struct Thread {
     pub position: Word,
     /// The position from which each send calls the recorder.
     pub stop: Word,
-    reserved: Word,
+    /// The ring's address, which objects compiled by earlier releases read.
+    pub ring: Word,
     /// The records before this position have left the ring.
     pub drained: Word,
     /// How many records were lost.

@@ -43,8 +43,12 @@ extern "C" fn __forerun_register_calls(module: &mut Module) {
 extern "C" fn __forerun_attach(pointer: &mut *const Thread) -> *const Thread {
     let thread = match Process::get().and_then(|process| process.threads.attach(process)) {
         Some(sender) => sender.thread(),
-        // SAFETY: zeros are a valid thread, all of whose fields are atomic.
-        None => unsafe { &*LAST_RESORT.thread.get().cast::<Thread>() },
+        None => {
+            // SAFETY: zeros are a valid thread, all of whose fields are atomic.
+            let thread = unsafe { &*LAST_RESORT.thread.get().cast::<Thread>() };
+            thread.ring.set(LAST_RESORT.ring.get() as u64);
+            thread
+        }
     };
     *pointer = thread;
     thread

@@ -175,6 +175,7 @@ impl Sender {
 
     /// Sets up a zeroed thread so that its first send calls the recorder.
     fn reset_ring(&self) {
+        self.thread().ring.set(self.ring().as_ptr() as u64);
         self.thread().is_recording.set(self.process.is_some().into());
         self.set_limit(0);
     }
