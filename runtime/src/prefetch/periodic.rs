@@ -55,6 +55,12 @@ struct Score {
     latest_failure: u64,
 }
 
+/// How far the address at `position` lies from the one a `span` before it.
+fn moved(recent: &[u64; RECENT], position: u64, span: u64) -> u64 {
+    let at = |position: u64| recent[position as usize % RECENT];
+    at(position).wrapping_sub(at(position.wrapping_sub(span)))
+}
+
 impl Periodic {
     /// The length of each array that the step uses.
     pub const RECENT: usize = RECENT;
@@ -62,15 +68,14 @@ impl Periodic {
     /// The longest period that can be bound.
     pub const LONGEST: u64 = RECENT as u64 / 3;
 
-    fn at(&self, position: u64) -> u64 {
-        self.recent[position as usize % RECENT]
-    }
-
     /// Whether the address at `position` continues the two that lie one and two `span`s before it.
     fn linear(&self, position: u64, span: u64) -> bool {
-        let before = self.at(position.wrapping_sub(span));
-        self.at(position).wrapping_sub(before)
-            == before.wrapping_sub(self.at(position.wrapping_sub(2 * span)))
+        moved(&self.recent, position, span) == moved(&self.recent, position.wrapping_sub(span), span)
+    }
+
+    /// Whether the slopes have been steady for long enough to go on the wheel.
+    fn is_settled(&self) -> bool {
+        self.flawless >= REVIEW_INTERVAL << self.unsettled
     }
 
     /// Tests `period` over the last `stretch` of the `seen` latest addresses. It tests at the span
@@ -95,12 +100,7 @@ impl Periodic {
     fn settle(&mut self, score: Score, fresh: u64) {
         let (recent, count, period) = (&self.recent, self.count, self.period);
         // The slope of the position that comes in so many accesses.
-        let slope = |coming: u64| {
-            let back = |periods: u64| {
-                recent[count.wrapping_add(coming).wrapping_sub(periods * period) as usize % RECENT]
-            };
-            back(1).wrapping_sub(back(2))
-        };
+        let slope = |coming: u64| moved(recent, count.wrapping_add(coming).wrapping_sub(period), period);
         let roundable = self.may_round && period <= 2 * self.distance && score.tested > 0;
         let even = roundable && (1..period).all(|coming| slope(coming) == slope(0));
         // Rare breaks that no period explains cost a single offset no more than they cost anything else.
@@ -117,7 +117,7 @@ impl Periodic {
         } else {
             self.flawless = if steady { self.flawless + fresh } else { 0 };
         }
-        if self.flawless >= REVIEW_INTERVAL << self.unsettled && !self.wheel.is_turning() {
+        if self.is_settled() && !self.wheel.is_turning() {
             self.wheel.start(slopes, self.intervals);
         }
         self.quiet = self.wheel.is_turning().into();
@@ -188,7 +188,7 @@ impl Generator for Periodic {
         }
         let seen = self.count.saturating_sub(self.unbroken_since).min(RECENT as u64);
         let fresh = self.count.saturating_sub(core::mem::replace(&mut self.reviewed, self.count));
-        if self.flawless >= REVIEW_INTERVAL << self.unsettled && seen < probe {
+        if self.is_settled() && seen < probe {
             return Review { learning: false, again_in: probe - seen, warm_up: 2 * self.period };
         }
         let score = self.score(self.period.max(1), seen, fresh);

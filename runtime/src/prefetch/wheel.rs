@@ -54,7 +54,7 @@ impl Wheel {
 
     /// Sets how many whole turns ahead the offsets point.
     pub(super) fn aim(&mut self, intervals: u64) {
-        for (offset, slope) in self.offsets.iter_mut().zip(self.slopes).skip(1).take(self.spokes as usize) {
+        for (offset, slope) in self.offsets.iter_mut().zip(&self.slopes).skip(1).take(self.spokes as usize) {
             *offset = slope.wrapping_mul(intervals);
         }
     }
