@@ -6,7 +6,7 @@ use forerun_profile::raw;
 use forerun_runtime::record::format::{Header, VERSION};
 
 use crate::recording::*;
-use crate::support::{Project, repository};
+use crate::support::Project;
 
 #[test]
 fn a_damaged_file_is_skipped_by_name_and_the_rest_are_used() {
@@ -102,9 +102,7 @@ fn a_thousand_runs_merge_to_the_same_bounded_profile_in_any_order() {
 #[test]
 fn profiles_of_every_version_are_still_read() {
     for version in 1..=VERSION {
-        let project = Project::new();
-        let archive = repository(&format!("tests/fixtures/profiles-{version}.tar.gz"));
-        project.ok(&format!("tar -xzf '{}'", archive.display()));
+        let project = Project::unpacked(&format!("profiles-{version}"));
         let calls = |folder| project.sh(&format!("forerun callgraph {folder} --format tsv")).succeeds();
         for folder in ["alone", "recorded"] {
             let profile = profile_in(&project, folder);

@@ -75,6 +75,13 @@ impl Project {
         Self { folder: tempfile::Builder::new().prefix("forerun-test-").tempdir().unwrap(), clang }
     }
 
+    /// A project that holds the files of one archive of tests/fixtures.
+    pub fn unpacked(fixture: &str) -> Self {
+        let (project, archive) = (Self::new(), repository(&format!("tests/fixtures/{fixture}.tar.gz")));
+        project.ok(&format!("tar -xzf '{}'", archive.display()));
+        project
+    }
+
     /// The full path of a file in the project.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)

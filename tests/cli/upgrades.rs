@@ -5,17 +5,11 @@
 #![cfg(target_arch = "x86_64")]
 
 use crate::recording::{assert_straight_bursts, profile_in, walk};
-use crate::support::{Project, repository};
-
-fn earlier_objects() -> Project {
-    let project = Project::new();
-    project.ok(&format!("tar -xzf '{}'", repository("tests/fixtures/objects-0.tar.gz").display()));
-    project
-}
+use crate::support::Project;
 
 #[test]
 fn an_earlier_stage_1_object_still_records() {
-    let project = earlier_objects();
+    let project = Project::unpacked("objects-0");
     project.ok("forerun-cc -fforerun-generate=profile stage1.o -o lists");
     let run = project.sh("FORERUN_PROFILE_DIR=profile ./lists straight 3000 12");
     run.succeeds().stdout_has("35934\n").stderr_lacks("forerun");
@@ -26,7 +20,7 @@ fn an_earlier_stage_1_object_still_records() {
 
 #[test]
 fn an_earlier_stage_2_object_runs_its_plain_code() {
-    let project = earlier_objects();
+    let project = Project::unpacked("objects-0");
     project.ok("forerun-cc -fforerun-use=plan.json stage2.o -o lists");
     for mode in ["auto", "on", "off"] {
         let run = project.sh(&format!("FORERUN_PREFETCH={mode} ./lists shuffled 300000 6"));

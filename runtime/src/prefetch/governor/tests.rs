@@ -300,14 +300,20 @@ fn a_quick_loop_waits_longer_for_its_first_trial_unless_it_slows_down() {
     assert_ne!(simulation.governor.champion, Arm::Plain);
 }
 
+/// A loop whose original has long been the faster, and has just lost at these new paces.
+fn after_an_upset(seed: u64, noise: (u64, u64), plain: f64, prefetch: f64) -> Simulation {
+    let mut simulation = Simulation::new(LOOP, seed, noise);
+    simulation.run(50_000_000, steady(4.0, 6.0));
+    while simulation.governor.champion == Arm::Plain {
+        simulation.run(100_000, steady(plain, prefetch));
+    }
+    simulation
+}
+
 #[test]
 fn a_win_that_a_neighbour_caused_is_soon_taken_back() {
     for seed in 0..20 {
-        let mut simulation = Simulation::new(LOOP, seed, (15, 50));
-        simulation.run(50_000_000, steady(4.0, 6.0));
-        while simulation.governor.champion == Arm::Plain {
-            simulation.run(100_000, steady(9.0, 7.0));
-        }
+        let mut simulation = after_an_upset(seed, (15, 50), 9.0, 7.0);
         simulation.run(30_000_000, steady(7.2, 7.0));
         let mean = simulation.run(40_000_000, steady(4.0, 7.0));
         assert!(mean < 5.5, "seed {seed}: {mean}");
@@ -317,11 +323,7 @@ fn a_win_that_a_neighbour_caused_is_soon_taken_back() {
 #[test]
 fn a_win_that_lasts_is_not_doubted_for_long() {
     for seed in 0..20 {
-        let mut simulation = Simulation::new(LOOP, seed, (3, 50));
-        simulation.run(50_000_000, steady(4.0, 6.0));
-        while simulation.governor.champion == Arm::Plain {
-            simulation.run(100_000, steady(40.0, 10.0));
-        }
+        let mut simulation = after_an_upset(seed, (3, 50), 40.0, 10.0);
         let mean = simulation.run(SECOND / 10, steady(40.0, 10.0));
         assert!(mean < 10.15, "seed {seed}: {mean}");
     }
