@@ -107,11 +107,6 @@ void forerun_finish_analysis(Analyses *A, ModuleAnalysisManager *Manager) {
   delete A;
 }
 
-bool forerun_has_loop(Function *F) {
-  DominatorTree Dominators(*F);
-  return !LoopInfo(Dominators).empty();
-}
-
 bool forerun_calls_setjmp(Function *F) { return F->callsFunctionThatReturnsTwice(); }
 
 Loop *forerun_loop_of(Analyses *A, BasicBlock *B) { return A->Loops.getLoopFor(B); }

@@ -17,6 +17,19 @@ Function *forerun_add_function(Module *M, const char *Name, size_t Length, Funct
   return Function::createWithDefaultAttr(Type, GlobalValue::ExternalLinkage, 0, StringRef(Name, Length), M);
 }
 
+// A private function that returns nothing, for the processor that `Model` is compiled for.
+Function *forerun_add_helper(Function *Model, const char *Suffix, Type *const *Parameters, size_t Count) {
+  auto *Signature = FunctionType::get(Type::getVoidTy(Model->getContext()), ArrayRef(Parameters, Count), false);
+  Function *Helper = Function::createWithDefaultAttr(Signature, GlobalValue::InternalLinkage, 0,
+                                                     Model->getName() + Suffix, Model->getParent());
+  for (const char *Name : {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width"})
+    if (Model->hasFnAttribute(Name))
+      Helper->addFnAttr(Model->getFnAttribute(Name));
+  for (auto Kind : {Attribute::NoUnwind, Attribute::NoInline, Attribute::DisableSanitizerInstrumentation})
+    Helper->addFnAttr(Kind);
+  return Helper;
+}
+
 // At least the bytes that arguments take on the stack. Both targets pass six words and eight scalars of floating
 // point in registers; any other argument is counted as if it went on the stack, with padding.
 uint64_t forerun_stack_arguments(Module *M, Value *FunctionOrCall) {

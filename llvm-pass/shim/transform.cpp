@@ -55,7 +55,13 @@ Instruction *forerun_copy_without_assumptions(Instruction *I) {
   Instruction *Copy = I->clone();
   Copy->dropPoisonGeneratingAnnotations();
   Copy->dropUBImplyingAttrsAndMetadata();
+  Copy->setDebugLoc(DebugLoc());
   return Copy;
+}
+
+// Keeps a select from becoming a branch, which data in random order would often mispredict.
+void forerun_mark_unpredictable(Instruction *Select) {
+  Select->setMetadata(LLVMContext::MD_unpredictable, MDBuilder(Select->getContext()).createUnpredictable());
 }
 
 // Adds the constant part of an address computation to `Offset`; false if it has another part.
@@ -135,12 +141,18 @@ void forerun_tidy(Function *F, AllocaInst *const *Variables, size_t Count, Modul
   Functions.invalidate(*F, PreservedAnalyses::none());
 }
 
-void forerun_remark(Instruction *At, bool Done, const char *Text, size_t Length) {
+// `Kind` is a `Remark` of src/ir/edit.rs.
+void forerun_remark(Instruction *At, unsigned Kind, const char *Text, size_t Length) {
   auto emit = [&](DiagnosticInfoIROptimization &&Remark) {
     Remark << StringRef(Text, Length);
     At->getContext().diagnose(Remark);
   };
-  Done ? emit(OptimizationRemark("forerun", "Prefetched", At)) : emit(OptimizationRemarkMissed("forerun", "Refused", At));
+  if (Kind == 0)
+    emit(OptimizationRemark("forerun", "Prefetched", At));
+  else if (Kind == 1)
+    emit(OptimizationRemarkMissed("forerun", "Refused", At));
+  else
+    emit(OptimizationRemarkAnalysis("forerun", "Routine", At));
 }
 
 } // extern "C"

@@ -3,7 +3,7 @@
 //! This is bursty tracing (Hirzel and Chilimbi). An innermost loop gets a recording version, so that
 //! between bursts it runs as it always did. `forerun_runtime::record::abi` is the contract.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 use std::path::Path;
 
@@ -14,6 +14,7 @@ use forerun_runtime::record::event::Kind;
 use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value, Word};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
+use crate::scout::{self, Describer};
 use crate::sites::{self, Site};
 use crate::strips::{Choice, LoopSkeleton};
 use crate::{callgraph, identity, send};
@@ -40,33 +41,46 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
     let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
-        if !function.has_loop() && !unit.recursions.contains_key(&function) {
-            continue;
-        }
         let (id, build) = (identity::identify(function, &unit.source), identity::build(function, unit.level));
-        let accesses = loops::accesses(function);
+        let (accesses, calls) = (loops::accesses(function), loops::calls(function));
         let loops = Loops::new(function, &unit.recursions, unit.manager);
-        let sites = sites::find(&loops, &accesses);
-        if sites.is_empty() || first_loop + loops.all.len() > abi::MODULE_LOOPS {
-            continue;
-        }
-        let described = program::Function {
+        let mut sites = sites::find(function, &loops, &accesses);
+        let source = identity::file_name(&unit.source);
+        let mut described = program::Function {
             id,
             build,
-            source: identity::file_name(&unit.source),
+            source,
             loops: sites::describe_loops(&loops),
-            sites: sites.iter().map(|site| site.description.clone()).collect(),
+            ..Default::default()
         };
-        let shapes = shapes(&loops, &sites);
+        describe_scouting((module, function, &loops), &mut sites, calls, &mut described);
+        let is_dull = sites.is_empty() && described.calls.is_empty() && described.result.is_none();
+        if is_dull || first_loop + loops.all.len() >= abi::MODULE_LOOPS {
+            continue;
+        }
+        let mut shapes = shapes(&loops, &described);
+        // A function that is called through a pointer, or from other files, may have nothing else to show that it ran.
+        let is_helper = shapes.is_empty()
+            && described.result.is_some()
+            && (described.address_taken || !function.value().is_local());
+        if is_helper || sites.iter().any(|site| site.description.in_loop as LoopId == loops.all.len()) {
+            shapes.push((
+                loops.all.len(),
+                Shape::Tested { header: function.entry(), way_in: None, is_body: true },
+            ));
+            described.loops.push(sites::describe_body(function, &loops));
+        }
         drop(loops);
-        function.keep_tail_calls();
-        let builder = Builder::new(function);
-        let recorder = Recorder::new(module, &builder, function, registration, first_loop, first_site);
-        recorder.instrument(&shapes, &sites);
-        builder.finish(unit.manager);
+        if !shapes.is_empty() {
+            function.keep_tail_calls();
+            let builder = Builder::new(function);
+            let recorder = Recorder::new(module, &builder, function, registration, first_loop, first_site);
+            recorder.instrument(&shapes, &sites);
+            builder.finish(unit.manager);
+            changed.push(function);
+        }
         (first_loop, first_site) = (first_loop + described.loops.len(), first_site + sites.len());
         description.functions.push(described);
-        changed.push(function);
     }
     let json = serde_json::to_vec(&description).expect("a description has only string keys");
     registration.replace_global(send::describe(
@@ -80,20 +94,51 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
     changed
 }
 
+/// Adds the sites to a description, with all that scouts could do in the function.
+fn describe_scouting(
+    place @ (_, function, _): (&Module, Function, &Loops),
+    sites: &mut [Site],
+    mut calls: Vec<Value>,
+    described: &mut program::Function,
+) {
+    // Simplifying the loops removes unreachable code.
+    let surviving: HashSet<_> = loops::calls(function).into_iter().collect();
+    calls.truncate(calls.iter().take_while(|call| surviving.contains(call)).count());
+    let mut describer = Describer::new(place, sites, calls);
+    for (number, site) in sites.iter_mut().enumerate() {
+        let description = &mut site.description;
+        // In a site's own loop, a look-ahead does all that a scout would, and for less.
+        let is_computed =
+            |id: LoopId| id == description.in_loop as LoopId && description.motion != Motion::Chased;
+        description.scouting = describer.site(number, is_computed);
+    }
+    described.sites = sites.iter().map(|site| site.description.clone()).collect();
+    described.result = describer.result();
+    let ways = described.sites.iter().flat_map(|site| &site.scouting).chain(&described.result);
+    described.calls =
+        describer.calls(&Vec::from_iter(ways.flat_map(|way| way.needs.iter().chain(&way.uses)).copied()));
+    described.signature = scout::signature(function.value());
+    described.address_taken =
+        function.value().users().into_iter().any(|user| user.callee() != Some(function));
+}
+
 /// How a loop is instrumented.
 enum Shape {
     /// It gets a recording version, and perhaps keeps its original for invocations that fit the budget.
     Versioned { skeleton: LoopSkeleton, keeps_original: bool },
     /// Its header counts, and each site asks whether to send. The preheader's branch enters it.
-    Tested { header: Block, way_in: Option<Value>, is_recursion: bool },
+    Tested { header: Block, way_in: Option<Value>, is_body: bool },
 }
 
-/// The loops that hold a site at any depth.
-fn shapes(loops: &Loops, sites: &[Site]) -> Vec<(LoopId, Shape)> {
+/// The loops that hold, at any depth, a site or a call that a scout could make.
+fn shapes(loops: &Loops, described: &program::Function) -> Vec<(LoopId, Shape)> {
     let mut wanted = vec![false; loops.all.len()];
-    sites
-        .iter()
-        .flat_map(|site| loops.outward(site.description.in_loop as LoopId))
+    let is_driven = |call: &&program::Call| call.ways.iter().any(|way| way.scouting.in_loop.is_some());
+    let of_calls = described.calls.iter().filter(is_driven).filter_map(|call| call.in_loop);
+    let holders = described.sites.iter().map(|site| site.in_loop).chain(of_calls).map(|id| id as LoopId);
+    holders
+        .filter(|&id| id < loops.all.len())
+        .flat_map(|id| loops.outward(id))
         .for_each(|id| wanted[id] = true);
     let shape = |id: LoopId| {
         let a_loop = &loops.all[id];
@@ -109,7 +154,7 @@ fn shapes(loops: &Loops, sites: &[Site]) -> Vec<(LoopId, Shape)> {
             return Shape::Versioned { skeleton, keeps_original };
         }
         let way_in = a_loop.form.map(|(preheader, _)| preheader.terminator());
-        Shape::Tested { header: a_loop.header, way_in, is_recursion: a_loop.is_recursion }
+        Shape::Tested { header: a_loop.header, way_in, is_body: a_loop.is_recursion }
     };
     (0..loops.all.len()).filter(|&id| wanted[id]).map(|id| (id, shape(id))).collect()
 }
@@ -198,8 +243,8 @@ impl<'a> Recorder<'a> {
             });
         }
         for (id, shape) in shapes {
-            let tested = if let Shape::Tested { header, is_recursion, .. } = *shape {
-                builder.insert_before(if is_recursion { self.body } else { header.start() }, || {
+            let tested = if let Shape::Tested { header, is_body, .. } = *shape {
+                builder.insert_before(if is_body { self.body } else { header.start() }, || {
                     let choice = self.choose(*id, own(id).len());
                     builder.store_word(
                         self.slot(*id),
@@ -213,9 +258,9 @@ impl<'a> Recorder<'a> {
             };
             for &(number, site) in own(id) {
                 builder.insert_before(site.first, || match tested {
-                    true => {
-                        builder.when(self.is_recording(*id), Likely::Rarely, || self.send(number, site.first))
-                    }
+                    true => builder.when(self.is_recording(*id), Likely::Rarely, || {
+                        self.send_by_call(number, site.first)
+                    }),
                     false => self.send(number, site.first),
                 });
             }
@@ -294,6 +339,16 @@ impl<'a> Recorder<'a> {
     fn send(&self, site: usize, access: Value) {
         let tag = self.builder.number(Kind::Access.tag() + (self.first_site + site) as u64);
         send::record(self.module, self.builder, self.thread, self.registration, tag, self.address(access));
+    }
+
+    /// The same with less code, for a site that seldom sends.
+    fn send_by_call(&self, site: usize, access: Value) {
+        let tag = self.builder.number(Kind::Access.tag() + (self.first_site + site) as u64);
+        send::record_by_call(
+            self.module,
+            self.builder,
+            [self.thread, self.registration, tag, self.address(access)],
+        );
     }
 
     fn mark(&self, id: LoopId, site: usize, access: Value) {

@@ -36,6 +36,14 @@ pub fn accesses(function: Function) -> Vec<Value> {
     function.instructions().filter(|instruction| instruction.access().is_some()).collect()
 }
 
+/// The calls that may run a function of the program or of a library, in the order that plans count them in.
+pub fn calls(function: Function) -> Vec<Value> {
+    let counts = |call: &Value| {
+        call.is_call() && !call.calls("llvm.") && !call.calls("__forerun_") && call.assembly().is_none()
+    };
+    function.instructions().filter(counts).collect()
+}
+
 impl Loop {
     pub fn instructions(&self) -> impl Iterator<Item = Value> {
         self.blocks.iter().flat_map(|block| block.instructions())

@@ -77,3 +77,11 @@ pub fn record(
         module.call_runtime(builder, "__forerun_attend", &[thread, tag, value], false);
     });
 }
+
+/// Does what [`record`] does with these arguments, in a function that the module has once.
+pub fn record_by_call(module: &Module, builder: &Builder, arguments: [Value; 4]) {
+    module.call_stub(builder, "__forerun_send", &arguments, false, |inner, given| {
+        record(module, inner, given[0], given[1], given[2], given[3]);
+        inner.leave_void();
+    });
+}

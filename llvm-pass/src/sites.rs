@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use forerun_profile::program::{self, Location, LookAhead, Motion};
 
-use crate::ir::{Opcode, Step, Value};
-use crate::look_ahead::{self, Reach, base_of};
+use crate::facts::{Facts, around, base_of};
+use crate::ir::{Function, Opcode, Step, Value};
+use crate::look_ahead::{self, Children, Reach};
 use crate::loops::{self, LoopId, Loops};
 
 /// Accesses this close to a site's bytes join it. Farther ones are sampled apart, in case they are rare.
@@ -14,6 +15,8 @@ const NEIGHBOURING: i64 = 64;
 const WIDEST: i64 = 512;
 /// A look-ahead is sought in a site's own loop and in this many around it.
 const OUTER_LOOPS: usize = 2;
+/// Each site outside loops costs stage 1 a test in every call, and a look-up has few.
+const SITES_OUTSIDE_LOOPS: usize = 6;
 /// A limit on a site's span that is larger than this says nothing.
 const TELLING_FOOTPRINT: u64 = 1 << 24;
 
@@ -25,36 +28,49 @@ pub struct Site {
 }
 
 /// The sites among `accesses`, which [`loops::accesses`] listed before the loops were simplified.
-pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
+///
+/// Those outside any loop come last. Their loop is the function's body, which is numbered after the real ones.
+pub fn find(function: Function, loops: &Loops, accesses: &[Value]) -> Vec<Site> {
     let numbers: HashMap<_, u32> = accesses.iter().copied().zip(0..).collect();
     let mut sites: Vec<Site> = Vec::new();
     let mut site_of = HashMap::new();
     let mut by_base: HashMap<(LoopId, Value), Vec<usize>> = HashMap::new();
     let outermost = loops.all.iter().filter(|a_loop| a_loop.parent.is_none());
-    for access in outermost.flat_map(|a_loop| a_loop.instructions()) {
-        let (Some((address, size)), Some(&number)) = (access.ordinary_access(), numbers.get(&access)) else {
+    let (body, mut room) = (loops.all.len(), SITES_OUTSIDE_LOOPS);
+    let outside =
+        function.blocks().filter(|&block| loops.of(block).is_none()).flat_map(|block| block.instructions());
+    for access in outermost.flat_map(|a_loop| a_loop.instructions()).chain(outside) {
+        let (Some((address, size)), Some(&number), Some(block)) =
+            (access.ordinary_access(), numbers.get(&access), access.block())
+        else {
             continue;
         };
-        let Some((block, in_loop)) = access.block().and_then(|block| Some((block, loops.of(block)?))) else {
-            continue;
-        };
-        if access.has_metadata("nosanitize") || stands_still(loops, in_loop, address) {
+        let in_loop = loops.of(block).unwrap_or(body);
+        let is_dull =
+            if in_loop == body { !is_looked_up(address) } else { stands_still(loops, in_loop, address) };
+        if access.has_metadata("nosanitize") || is_dull {
             continue;
         }
-        let neighbours = by_base.entry((in_loop, base_of(address))).or_default();
+        let (root, least, most) = around(address);
+        let neighbours = by_base.entry((in_loop, base_of(root))).or_default();
         let joined = neighbours.iter().rev().take(16).find_map(|&index| {
             let site = &sites[index];
-            let offset = loops
-                .analyses
-                .difference(address, site.address)
-                .filter(|it| it.unsigned_abs() <= WIDEST as u64)?;
+            let (its_root, its_offset) = site.address.without_constant_offsets();
+            let chosen_field =
+                (its_root == root).then(|| (least.wrapping_sub(its_offset), most.wrapping_sub(its_offset)));
+            let (first, last) =
+                loops.analyses.difference(address, site.address).map(|it| (it, it)).or(chosen_field)?;
+            [first, last].iter().all(|it| it.unsigned_abs() <= WIDEST as u64).then_some(())?;
             let (start, end) = site.description.extent;
-            let extent = (start.min(offset), end.max(offset + size as i64));
-            let near = offset <= end + NEIGHBOURING
-                && start - NEIGHBOURING <= offset
-                && extent.1 - extent.0 <= WIDEST;
+            let extent = (start.min(first), end.max(last + size as i64));
+            let near =
+                last <= end + NEIGHBOURING && start - NEIGHBOURING <= first && extent.1 - extent.0 <= WIDEST;
             (near && loops.analyses.dominates(site.first.block()?, block)).then_some((index, extent))
         });
+        if joined.is_none() && in_loop == body {
+            let Some(left) = room.checked_sub(1) else { continue };
+            room = left;
+        }
         let (index, extent) = joined.unwrap_or_else(|| {
             let location = locate(access);
             let description =
@@ -69,8 +85,8 @@ pub fn find(loops: &Loops, accesses: &[Value]) -> Vec<Site> {
 
         site_of.insert(access, index as u32);
     }
-    let facts = look_ahead::Facts::new(loops);
-    for site in &mut sites {
+    let facts = Facts::new(loops);
+    for site in sites.iter_mut().filter(|site| site.description.in_loop as LoopId != body) {
         include_what_calls_read(site, loops);
         describe_motion(site, &facts, &site_of);
     }
@@ -89,6 +105,20 @@ pub fn locate(access: Value) -> Location {
         (_, 0, _) => Location::default(),
         (file, line, column) => Location { file, line, column },
     }
+}
+
+/// Whether an address outside loops is one that the function has found: by an index, or along pointers. Fields of its
+/// arguments, and of what those point to, are more often in the cache than not.
+fn is_looked_up(address: Value) -> bool {
+    let (root, ..) = around(address);
+    let is_found = match root.opcode() {
+        Some(Opcode::LLVMLoad) => {
+            around(root.operand(0)).0.opcode().is_some_and(|it| it != Opcode::LLVMAlloca)
+        }
+        Some(Opcode::LLVMGetElementPtr | Opcode::LLVMPHI | Opcode::LLVMIntToPtr) => true,
+        _ => false,
+    };
+    is_found && !base_of(root).is(Opcode::LLVMAlloca)
 }
 
 /// Whether an address is the same in every iteration of every loop around it.
@@ -117,7 +147,7 @@ fn include_what_calls_read(site: &mut Site, loops: &Loops) {
     }
 }
 
-fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap<Value, u32>) {
+fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>) {
     let loops = facts.loops;
     let own = site.description.in_loop as LoopId;
     let look_aheads = loops.outward(own).take(1 + OUTER_LOOPS).filter_map(|id| {
@@ -145,6 +175,7 @@ fn describe_motion(site: &mut Site, facts: &look_ahead::Facts, site_of: &HashMap
     });
     let description = &mut site.description;
     description.look_aheads = look_aheads.collect();
+    description.children = Children::find(facts, site.address, own).map(|it| it.instructions());
     let computable = description
         .look_aheads
         .iter()
@@ -179,6 +210,9 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
         let whole_function = a_loop.is_recursion || a_loop.recurses;
         program::Loop {
             parent: a_loop.parent.map(|parent| parent as u32),
+            location: locate(a_loop.header.start()),
+            body: false,
+            releases: a_loop.instructions().any(Value::may_release),
             recursion: a_loop.is_recursion,
             recurses: a_loop.recurses,
             instructions: own().filter(|instruction| !instruction.is(Opcode::LLVMPHI)).count() as u32,
@@ -192,4 +226,18 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
         }
     };
     loops.all.iter().enumerate().map(describe).collect()
+}
+
+/// Describes what lies outside a function's loops.
+pub fn describe_body(function: Function, loops: &Loops) -> program::Loop {
+    let outside = || {
+        function.blocks().filter(|&block| loops.of(block).is_none()).flat_map(|block| block.instructions())
+    };
+    program::Loop {
+        body: true,
+        unclonable: true,
+        instructions: outside().count() as u32,
+        hand_prefetched: outside().any(|call| call.calls("llvm.prefetch")),
+        ..program::Loop::default()
+    }
 }

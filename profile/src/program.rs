@@ -9,7 +9,7 @@ pub struct Module {
     pub source: String,
     /// The compiler's working folder, against which relative paths resolve.
     pub folder: String,
-    /// The functions that have sites.
+    /// The functions that have sites, or that a scout could pass through.
     pub functions: Vec<Function>,
 }
 
@@ -25,7 +25,7 @@ pub struct FunctionId {
     pub hash: String,
 }
 
-/// A function with loops or recursion.
+/// A function, as it is after inlining.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Function {
     /// Its identity.
@@ -39,6 +39,18 @@ pub struct Function {
     pub loops: Vec<Loop>,
     /// Its sites.
     pub sites: Vec<Site>,
+    /// The calls that a scout could make.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+    /// How its companion could compute what it returns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Scouting>,
+    /// A hash of its type and its processor. A call must have the same to run its companion.
+    #[serde(default)]
+    pub signature: String,
+    /// Whether its file may call it through a pointer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub address_taken: bool,
 }
 
 /// A place in the source. Line zero is unknown.
@@ -50,18 +62,26 @@ pub struct Location {
     pub column: u32,
 }
 
-/// A loop, or the body of a recursive function.
+/// A loop, or a function's body, whose iterations are its calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Loop {
     /// The loop around it.
     pub parent: Option<u32>,
-    /// Whether this is a recursive function's body, whose iterations are calls.
+    /// Where its header stands.
+    pub location: Location,
+    /// Whether this is all that lies outside the loops of a function that is not recursive.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub body: bool,
+    /// Whether this is a recursive function's body, which encloses its loops.
     pub recursion: bool,
     /// Whether it makes a call that may come back, so that only the whole function can be switched.
     pub recurses: bool,
     /// Its instructions, without those of inner loops.
     pub instructions: u32,
+    /// Whether it or an inner loop has a call that may free memory.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub releases: bool,
     /// Whether the source already prefetches in it.
     pub hand_prefetched: bool,
     /// Whether it holds something that must not be copied, such as a computed goto.
@@ -91,6 +111,12 @@ pub struct Site {
     pub footprint: Option<u64>,
     /// The loops, innermost first, in which its address can be computed ahead.
     pub look_aheads: Vec<LookAhead>,
+    /// If its loop is a search: the instructions that compute its address at each node that may come next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children: Option<u32>,
+    /// The ways in which a scout, or the function's companion, could get to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scouting: Vec<Scouting>,
 }
 
 /// How an address moves from one iteration to the next, as far as the code shows.
@@ -133,4 +159,64 @@ pub struct LookAhead {
     /// Whether it can follow the links of the list that the site's own loop walks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub linked: bool,
+}
+
+/// A way for a scout or a companion to get to a site, to a call or to the function's result.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scouting {
+    /// The loop whose iterations are its lanes. None in a companion, whose lanes are its caller's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_loop: Option<u32>,
+    /// Whether it can run only the iteration that is about to start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub alone: bool,
+    /// In a companion, a bit for each argument that it reads. In a loop, one if its lanes differ.
+    pub inputs: u32,
+    /// About how many instructions it takes for each trip of the inner loop that it ends in, if there is one.
+    pub instructions: u32,
+    /// About how many it takes besides, for each lane.
+    pub setup: u32,
+    /// The sites that it loads from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub feeders: Vec<u32>,
+    /// The calls without whose results it gets nowhere, by their numbers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<u32>,
+    /// Those without whose results it has to guess.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uses: Vec<u32>,
+    /// How many branches and joins it guesses.
+    pub guesses: u32,
+    /// Whether it follows only the first trip of some inner loop.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub first_trip_only: bool,
+}
+
+/// A call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    /// Its place among the function's calls. Plans name it by this.
+    pub number: u32,
+    /// The linker's name of the function. None if it is called through a pointer.
+    pub callee: Option<String>,
+    /// See [`Function::signature`].
+    pub signature: String,
+    /// The innermost loop around it.
+    pub in_loop: Option<u32>,
+    /// Where it stands.
+    pub location: Location,
+    /// The ways to get to it.
+    pub ways: Vec<CallWay>,
+}
+
+/// A way to get to a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallWay {
+    /// What it takes, with all the arguments that can be computed.
+    pub scouting: Scouting,
+    /// The [inputs](Scouting::inputs) of each argument, if it can be.
+    pub arguments: Vec<Option<u32>>,
 }

@@ -23,7 +23,10 @@ pub fn describe(evidence: &Evidence, decision: &Decision) -> String {
         _ => return "irregular".into(),
     };
     match generator {
-        Generator::LookAhead(_) => "irregular, but computed from values that are known early",
+        Generator::LookAhead(_) | Generator::Scout { .. } => {
+            "irregular, but computed from values that are known early"
+        }
+        Generator::Children => "irregular: a search that follows one of several links",
         Generator::Replay => "irregular, but the same walk comes again",
         Generator::Nest(nest) if nest.steps().is_none() => "rows of even steps, at uneven places",
         Generator::Nest(_) => "mostly even steps, with interruptions",
@@ -105,6 +108,12 @@ pub fn how(generator: &Generator) -> &'static str {
         }
         Generator::Nest(_) => {
             "The loop runs a second copy of the nest's counters ahead, and asks for that memory now."
+        }
+        Generator::Children => {
+            "The search asks for every node that it may go to next, before it has chosen one."
+        }
+        Generator::Scout { .. } => {
+            "A copy of the code, without its stores, runs the coming iterations side by side and asks for their memory."
         }
         Generator::Replay => {
             "The program notes the addresses of one walk, and asks for them early when the walk comes again."

@@ -1,7 +1,7 @@
 //! Improves a plan by experiment: first its distances, then each of its sites.
 
 use anyhow::Result;
-use forerun_profile::plan::{Decision, MAX_DISTANCE, Plan, Reason};
+use forerun_profile::plan::{Decision, Generator, MAX_DISTANCE, MAX_LANES, Plan, Reason};
 
 use super::speedup::Speedup;
 
@@ -64,13 +64,20 @@ pub fn without_any(plan: &Plan) -> Plan {
 }
 
 fn scaled(plan: &Plan, factor: f64) -> Plan {
+    let scale = |distance: u32| (f64::from(distance) * factor).round() as u32;
+    // A scout with one lane is of another kind.
+    let lanes = |lanes: u32| if lanes == 1 { 1 } else { scale(lanes).clamp(2, MAX_LANES) };
     let mut plan = plan.clone();
     for site in plan.functions.iter_mut().flat_map(|function| &mut function.sites) {
-        if let Decision::Prefetch(prefetch) = &mut site.decision {
-            prefetch.distance =
-                ((f64::from(prefetch.distance) * factor).round() as u32).clamp(1, MAX_DISTANCE);
+        let Decision::Prefetch(prefetch) = &mut site.decision else { continue };
+        match prefetch.generator {
+            Generator::Children => {}
+            Generator::Scout { .. } => prefetch.distance = lanes(prefetch.distance),
+            _ => prefetch.distance = scale(prefetch.distance).clamp(1, MAX_DISTANCE),
         }
     }
+    let scouts = plan.functions.iter_mut().flat_map(|function| &mut function.scouts);
+    scouts.filter_map(|scout| scout.driver.as_mut()).for_each(|driver| driver.lanes = lanes(driver.lanes));
     plan
 }
 
@@ -84,6 +91,7 @@ fn without(plan: &Plan, dropped: &[SiteId]) -> Plan {
             }
         }
     }
+    plan.drop_idle_scouts();
     plan
 }
 
@@ -117,7 +125,7 @@ fn describe(plan: &Plan, group: &[SiteId]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use forerun_profile::plan::{Function, Generator, Prefetch, Site};
+    use forerun_profile::plan::{Function, Prefetch, Site};
 
     use super::*;
 

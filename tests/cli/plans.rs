@@ -58,6 +58,7 @@ pub fn plan(
         source: function.source.clone(),
         build: function.build.clone(),
         sites: choose(function).into_iter().map(site).collect(),
+        scouts: Vec::new(),
     };
     Plan { governor, fixed_distance: false, functions: functions.iter().map(planned).collect() }
 }

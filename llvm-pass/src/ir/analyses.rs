@@ -13,7 +13,6 @@ type Raw = *mut c_void;
 unsafe extern "C" {
     fn forerun_analyse(function: Function, manager: Manager) -> Raw;
     fn forerun_finish_analysis(analyses: Raw, manager: Manager);
-    fn forerun_has_loop(function: Function) -> bool;
     fn forerun_loop_of(analyses: Raw, block: Block) -> Raw;
     fn forerun_loop_parent(a_loop: Raw) -> Raw;
     fn forerun_loop_header(a_loop: Raw) -> Block;
@@ -186,11 +185,6 @@ impl Function {
     /// Whether it calls a function that may return twice.
     pub fn calls_setjmp(self) -> bool {
         llvm!(forerun_calls_setjmp(self))
-    }
-
-    /// Whether its body has a loop. Asking changes nothing.
-    pub fn has_loop(self) -> bool {
-        self.blocks().next().is_some() && llvm!(forerun_has_loop(self))
     }
 }
 

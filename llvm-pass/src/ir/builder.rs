@@ -13,6 +13,7 @@ use super::{Block, Function, Manager, Module, Opcode, Predicate, Type, Value, ll
 unsafe extern "C" {
     fn forerun_position(builder: LLVMBuilderRef, block: Block, before: LLVMValueRef);
     fn forerun_copy_without_assumptions(instruction: Value) -> Value;
+    fn forerun_mark_unpredictable(select: Value);
     fn forerun_new_phi(block: Block, ty: Type) -> Value;
     fn forerun_set_weights(branch: Value, taken: u32, not_taken: u32);
     fn forerun_tidy(function: Function, variables: *const Value, count: usize, manager: Manager);
@@ -365,6 +366,11 @@ impl Builder {
         }
     }
 
+    /// Returns from a function that has no result.
+    pub fn leave_void(&self) {
+        llvm!(LLVMBuildRetVoid(self.raw));
+    }
+
     /// Repeats an instruction on other operands, without its flags and other promises.
     pub fn repeat(&self, instruction: Value, operands: &[Value]) -> Value {
         assert!(instruction.opcode().is_some());
@@ -372,6 +378,43 @@ impl Builder {
         operands.iter().enumerate().for_each(|(index, &operand)| copy.set_operand(index, operand));
         llvm!(LLVMInsertIntoBuilderWithName(self.raw, copy.0, UNNAMED));
         copy
+    }
+
+    /// Keeps a select from becoming a branch. Anything else is left as it is.
+    pub fn keep_branchless(&self, value: Value) {
+        if value.is(Opcode::LLVMSelect) {
+            llvm!(forerun_mark_unpredictable(value));
+        }
+    }
+
+    /// Repeats a switch on another value, with other targets in the order of its successors.
+    pub fn repeat_switch(&self, switch: Value, test: Value, targets: &[Block]) {
+        assert!(
+            switch.is(Opcode::LLVMSwitch)
+                && switch.block().map(|it| it.successors().len()) == Some(targets.len())
+        );
+        let copy = self.repeat(switch, &[test]);
+        (0..).zip(targets).for_each(|(index, target)| llvm!(LLVMSetSuccessor(copy.0, index, target.0)));
+    }
+
+    /// Calls through a pointer to a function that returns nothing.
+    pub fn call_pointer(&self, pointer: Value, arguments: &[Value]) {
+        let (mut types, mut values): (Vec<_>, Vec<_>) = arguments.iter().map(|it| (it.ty().0, it.0)).unzip();
+        let count = values.len() as u32;
+        let ty = llvm!(LLVMFunctionType(LLVMVoidTypeInContext(self.context), types.as_mut_ptr(), count, 0));
+        llvm!(LLVMBuildCall2(self.raw, ty, pointer.0, values.as_mut_ptr(), count, UNNAMED));
+    }
+
+    /// Reads a value of any type from our own memory, at a multiple of eight bytes.
+    pub fn load_any(&self, ty: Type, pointer: Value, offset: usize) -> Value {
+        let load = llvm!(LLVMBuildLoad2(self.raw, ty.0, self.field(pointer, offset).0, UNNAMED));
+        llvm!(LLVMSetAlignment(load, 8));
+        Value(load)
+    }
+
+    /// Writes a value of any type into our own memory.
+    pub fn store_any(&self, pointer: Value, offset: usize, value: Value) {
+        llvm!(LLVMSetAlignment(LLVMBuildStore(self.raw, value.0, self.field(pointer, offset).0), 1));
     }
 
     /// A word that depends on the way into a block.

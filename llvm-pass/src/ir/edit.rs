@@ -21,7 +21,7 @@ unsafe extern "C" {
     fn forerun_constant_offset(address: Value, offset: *mut i64) -> bool;
     fn forerun_mark_tail_calls(function: Function);
     fn forerun_keep_rolled(branch: Value);
-    fn forerun_remark(at: Value, done: bool, text: *const u8, length: usize);
+    fn forerun_remark(at: Value, kind: Remark, text: *const u8, length: usize);
 }
 
 /// Copies blocks, and maps each block and each instruction to its copy.
@@ -35,10 +35,19 @@ pub fn clone_blocks(blocks: &[Block]) -> (HashMap<Block, Block>, HashMap<Value, 
     )
 }
 
+/// Which of clang's flags shows a remark: `-Rpass`, `-Rpass-missed` or `-Rpass-analysis`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Remark {
+    Done,
+    Missed,
+    Analysis,
+}
+
 /// Says what was done at an instruction, or what was not, to those who asked for remarks.
-pub fn remark(at: Value, done: bool, text: &str) {
+pub fn remark(at: Value, kind: Remark, text: &str) {
     if at.block().is_some() {
-        llvm!(forerun_remark(at, done, text.as_ptr(), text.len()));
+        llvm!(forerun_remark(at, kind, text.as_ptr(), text.len()));
     }
 }
 

@@ -14,7 +14,7 @@ mod value;
 
 pub use analyses::{Analyses, Manager, Step};
 pub use builder::{Builder, Likely, Variable};
-pub use edit::{clone_blocks, remark};
+pub use edit::{Remark, clone_blocks, remark};
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
 pub use module::{Module, Word};
 pub use value::{Block, Function, Type, Value};

@@ -1,6 +1,7 @@
 //! A module's globals and declarations.
 
 use std::cell::Cell;
+use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
 
 use inkwell::attributes::{Attribute, AttributeLoc};
@@ -12,12 +13,19 @@ use inkwell::{AddressSpace, GlobalVisibility, ThreadLocalMode};
 use llvm_sys::LLVMCallConv;
 use llvm_sys::core::{LLVMGetInitializer, LLVMGetSourceFileName};
 use llvm_sys::prelude::{LLVMModuleRef, LLVMTypeRef};
+use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 
 use super::value::text;
-use super::{Builder, Function, Value, llvm};
+use super::{Builder, Function, Type, Value, llvm};
 
 unsafe extern "C" {
     fn forerun_add_constructor(module: LLVMModuleRef, function: Function, priority: i32);
+    fn forerun_add_helper(
+        model: Function,
+        suffix: *const c_char,
+        types: *const Type,
+        count: usize,
+    ) -> Function;
     fn forerun_is_library(module: LLVMModuleRef) -> bool;
     fn forerun_add_function(
         module: LLVMModuleRef,
@@ -130,6 +138,41 @@ impl Module {
         )
     }
 
+    /// The bytes that a value of a storable type takes.
+    pub fn size_of(&self, ty: Type) -> u64 {
+        assert!(ty.is_storable());
+        llvm!(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(self.raw()), ty.0))
+    }
+
+    /// An empty private function without a result, named after `model` and compiled for the same processor.
+    pub fn helper(&self, model: Function, suffix: &CStr, parameters: &[Type]) -> Function {
+        llvm!(forerun_add_helper(model, suffix.as_ptr(), parameters.as_ptr(), parameters.len()))
+    }
+
+    /// The address of a constant that some module of this program or library may [export](Self::export), or null.
+    pub fn import(&self, name: &str) -> Value {
+        let global = self.0.get_global(name).unwrap_or_else(|| {
+            let global = self.0.add_global(self.0.get_context().i64_type(), None, name);
+            global.set_linkage(Linkage::ExternalWeak);
+            global.set_visibility(GlobalVisibility::Hidden);
+            global
+        });
+        Value(global.as_value_ref())
+    }
+
+    /// Makes a constant structure of words that other modules can [import](Self::import). Of several with one name,
+    /// the linker picks any.
+    pub fn export(&self, name: &str, words: &[Word]) {
+        let structure = self.structure(words, true);
+        if let Some(imported) = self.0.get_global(name) {
+            Value(imported.as_value_ref()).replace_global(structure);
+        }
+        let global = llvm!(GlobalValue::new(structure.0));
+        global.set_name(name);
+        global.set_linkage(Linkage::WeakAny);
+        global.set_visibility(GlobalVisibility::Hidden);
+    }
+
     /// A thread-local pointer, null at first, of which each program or shared library has one.
     ///
     /// Its name starts with `__forerun_`, and only [`Builder::thread_local`] may use it: in a library,
@@ -211,16 +254,30 @@ impl Module {
         arguments: &[Value],
         returns_pointer: bool,
     ) -> Value {
+        self.call_stub(builder, name, arguments, returns_pointer, |inner, given| {
+            let target = self.declare(name, arguments, returns_pointer);
+            inner.leave(inner.call(Function(target.as_value_ref()), given));
+        })
+    }
+
+    /// Calls a private function that saves the registers. `write` gives it its body, the first time.
+    pub fn call_stub(
+        &self,
+        builder: &Builder,
+        name: &str,
+        arguments: &[Value],
+        returns_pointer: bool,
+        write: impl FnOnce(&Builder, &[Value]),
+    ) -> Value {
         let stub = self.declare(&format!("{name}.stub"), arguments, returns_pointer);
         let handle = Function(stub.as_value_ref());
         if stub.count_basic_blocks() == 0 {
-            let target = self.declare(name, arguments, returns_pointer);
             stub.set_linkage(Linkage::Internal);
             stub.set_call_conventions(LLVMCallConv::LLVMPreserveMostCallConv as u32);
             self.add_attributes(stub, &["noinline", "disable_sanitizer_instrumentation"]);
             let inner = Builder::new(handle);
             inner.at_end(inner.new_block());
-            inner.leave(inner.call(Function(target.as_value_ref()), &handle.arguments()));
+            write(&inner, &handle.arguments());
         }
         builder.call(handle, arguments)
     }

@@ -71,6 +71,24 @@ impl Type {
         }
     }
 
+    /// Whether values of it can be kept in memory, in a fixed number of bytes.
+    pub fn is_storable(self) -> bool {
+        llvm!(LLVMTypeIsSized(self.0)) != 0 && self.kind() != LLVMTypeKind::LLVMScalableVectorTypeKind
+    }
+
+    /// Whether it is x87's number, or one that only library calls compute with.
+    pub fn is_long_double(self) -> bool {
+        matches!(self.kind(), LLVMTypeKind::LLVMX86_FP80TypeKind | LLVMTypeKind::LLVMFP128TypeKind)
+    }
+
+    /// As LLVM spells it.
+    pub fn text(self) -> String {
+        let spelled = llvm!(LLVMPrintTypeToString(self.0));
+        let text = llvm!(CStr::from_ptr(spelled)).to_string_lossy().into_owned();
+        llvm!(LLVMDisposeMessage(spelled));
+        text
+    }
+
     pub fn is_void(self) -> bool {
         self.kind() == LLVMTypeKind::LLVMVoidTypeKind
     }
@@ -196,6 +214,12 @@ impl Value {
         two_way.then(|| Self(llvm!(LLVMGetCondition(self.0))))
     }
 
+    /// Whether it is an address computation that counts in bytes.
+    pub fn indexes_bytes(self) -> bool {
+        self.is(Opcode::LLVMGetElementPtr)
+            && Type(llvm!(LLVMGetGEPSourceElementType(self.0))).bits() == Some(8)
+    }
+
     pub fn is_call(self) -> bool {
         matches!(self.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke | Opcode::LLVMCallBr))
     }
@@ -203,6 +227,25 @@ impl Value {
     /// The function that a call names directly.
     pub fn callee(self) -> Option<Function> {
         self.is_call().then(|| Self(llvm!(LLVMGetCalledValue(self.0))))?.as_function()
+    }
+
+    /// What a call runs: a function, or a pointer that is computed.
+    pub fn called(self) -> Option<Self> {
+        self.is_call().then(|| Self(llvm!(LLVMGetCalledValue(self.0))))
+    }
+
+    /// The arguments of a call.
+    pub fn call_arguments(self) -> Vec<Self> {
+        let count = if self.is_call() { llvm!(LLVMGetNumArgOperands(self.0)) } else { 0 };
+        self.operands().into_iter().take(count as usize).collect()
+    }
+
+    /// The type of a function, or that with which a call calls.
+    pub fn signature(self) -> Option<Type> {
+        match self.as_function() {
+            Some(function) => Some(Type(llvm!(LLVMGlobalGetValueType(function.0)))),
+            None => self.is_call().then(|| Type(llvm!(LLVMGetCalledFunctionType(self.0)))),
+        }
     }
 
     /// Whether it calls a function whose name starts so.
@@ -414,7 +457,8 @@ impl Function {
             && self.string_attribute(c"target-cpu") == other.string_attribute(c"target-cpu")
     }
 
-    fn string_attribute(self, name: &CStr) -> String {
+    /// An attribute such as `target-features`; empty if it has none.
+    pub fn string_attribute(self, name: &CStr) -> String {
         let (index, bytes) = (LLVMAttributeFunctionIndex, name.count_bytes() as u32);
         let attribute = llvm!(LLVMGetStringAttributeAtIndex(self.0, index, name.as_ptr(), bytes));
         if attribute.is_null() {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::request::Request;
 use super::safety;
-use crate::ir::{Block, Builder, Predicate, Value};
+use super::slice::How;
+use crate::ir::{Block, Builder, Predicate, Value, Variable};
 use crate::strips::Counts;
 
 /// A region that runs in counted strips.
@@ -20,10 +21,14 @@ pub struct Strip {
 pub struct Bounds {
     /// For each clamped loop, how many iterations are sure to follow the current one.
     pub left: HashMap<Block, Value>,
-    /// For those that count them down, the instruction after which that is known.
+    /// For a header that has got code, the instruction after which all that is known.
     pub counted_at: HashMap<Block, Value>,
     /// For each load whose walk is sure, how many steps ahead of any iteration it may be repeated.
     pub steps: HashMap<Value, Value>,
+    /// For each phi of a recurrence and each distance, its value so far ahead.
+    pub copies: HashMap<(Value, Value), Value>,
+    /// What has to be zeroed for those to start again from the program's own values.
+    pub leads: Vec<Variable>,
 }
 
 impl Bounds {
@@ -65,7 +70,23 @@ impl Bounds {
                 });
             }
         }
+        requests.iter().for_each(|&(request, distance)| bounds.copy_recurrences(builder, request, distance));
         bounds
+    }
+
+    fn copy_recurrences(&mut self, builder: &Builder, request: &Request, distance: Value) {
+        for node in request.slice.nodes() {
+            let How::Recurrent(recurrence) = &node.how else { continue };
+            if !self.copies.contains_key(&(node.source, distance)) {
+                builder.before(request.header.start());
+                self.counted_at.entry(request.header).or_insert_with(|| builder.freeze(node.source));
+                let (values, lead) = recurrence.write(builder, request.header, distance);
+                self.copies.extend(values.into_iter().map(|(phi, value)| ((phi, distance), value)));
+                builder.before(request.way_in);
+                builder.set(lead, builder.number(0));
+                self.leads.push(lead);
+            }
+        }
     }
 }
 

@@ -5,8 +5,8 @@
 
 use std::rc::Rc;
 
-use super::safety::Facts;
 use super::slice::{Condition, How, Node, Reach, Slice, Slicer, Traits, is_scalar};
+use crate::facts::Facts;
 use crate::ir::Value;
 use crate::loops::LoopId;
 

@@ -6,15 +6,17 @@
 //! writes it; what pays is the planner's business.
 
 mod bounds;
+mod children;
 mod emit;
 mod links;
+mod recurrence;
 mod request;
 mod safety;
 mod slice;
 
 pub use bounds::{Bounds, Strip};
+pub use children::Children;
 pub use emit::Emitter;
 pub use links::along_links;
 pub use request::{Length, Request};
-pub use safety::{Facts, base_of};
 pub use slice::{Reach, refills, slice};

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::safety::{self, Facts, Proof, Span, base_of};
+use super::safety::{self, Proof, Span};
 use super::slice::{How, Node, Slice};
+use crate::facts::{self, Facts, base_of};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::{LoopId, Loops};
 
@@ -177,7 +178,7 @@ impl Request {
     pub fn must_be_early(&self) -> bool {
         let needs_exactness = |node: &&Rc<Node>| match node.how {
             How::Loaded(_, Proof::Reached(_)) => true,
-            How::Computed(_) => !safety::can_repeat(node.source) || safety::may_raise(node.source),
+            How::Computed(_) => !facts::can_repeat(node.source) || facts::may_raise(node.source),
             _ => false,
         };
         self.slice.nodes().into_iter().filter(needs_exactness).count() > 1

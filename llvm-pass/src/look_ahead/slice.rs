@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::links::Links;
-use super::safety::{self, Facts, Proof, base_of};
+use super::recurrence::Recurrence;
+use super::safety::Proof;
+use crate::facts::{self, Facts, base_of, has_tagged_memory};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::LoopId;
 
@@ -45,6 +47,8 @@ pub enum How {
     Stepped(Option<i64>),
     /// It is a phi that holds what the iteration before computed.
     Carried(Rc<Node>),
+    /// It is a phi of a recurrence, of which a copy runs ahead.
+    Recurrent(Recurrence),
     /// It is an inner loop's counter, with this start and step.
     Inner(Rc<Node>, i64),
     /// It is the element of a list that a cursor of [`Links`] is at.
@@ -101,7 +105,12 @@ impl Node {
 
     pub fn children(&self) -> Vec<&Rc<Node>> {
         match &self.how {
-            How::Fixed | How::Stepped(_) | How::Remembered(_) | How::Cursor | How::Alive => Vec::new(),
+            How::Fixed
+            | How::Stepped(_)
+            | How::Recurrent(_)
+            | How::Remembered(_)
+            | How::Cursor
+            | How::Alive => Vec::new(),
             How::Carried(node) | How::Inner(node, _) | How::Same(node) => vec![node],
             How::Computed(operands) => operands.iter().collect(),
             How::Loaded(address, Proof::Reached(conditions)) => {
@@ -154,6 +163,7 @@ impl Slice {
             How::Loaded(_, Proof::Reached(conditions)) => 1 + 2 * conditions.len() as u32,
             How::Loaded(_, Proof::SamePage) => 4,
             How::Loaded(..) => 7,
+            How::Recurrent(recurrence) => recurrence.instructions(),
             _ => 1,
         };
         self.nodes().into_iter().map(of).sum()
@@ -163,7 +173,7 @@ impl Slice {
     pub fn is_unguarded(&self) -> bool {
         let watches = |node: &Rc<Node>| match &node.how {
             How::Loaded(_, proof) => !matches!(proof, Proof::Reached(_)),
-            how => matches!(how, How::Remembered(_)),
+            how => matches!(how, How::Remembered(_) | How::Recurrent(_)),
         };
         self.links.is_none() && !self.nodes().into_iter().any(watches)
     }
@@ -280,8 +290,8 @@ impl<'a> Slicer<'a> {
     }
 
     fn operation(&mut self, source: Value) -> Option<(How, Traits)> {
-        let always_safe = safety::can_repeat(source);
-        if !(always_safe || self.certain && self.list.is_none() && safety::can_repeat_exactly(source)) {
+        let always_safe = facts::can_repeat(source);
+        if !(always_safe || self.certain && self.list.is_none() && facts::can_repeat_exactly(source)) {
             return None;
         }
         let operands: Vec<_> =
@@ -291,7 +301,7 @@ impl<'a> Slicer<'a> {
         let is_exact = self.certain && self.list.is_none() && !traits.guessed && traits.depth > 0;
         let is_reached = || is_exact && self.facts.always_runs(self.id, source);
         (always_safe || is_reached()).then_some(())?;
-        traits.unproved |= safety::may_raise(source) && !is_reached();
+        traits.unproved |= facts::may_raise(source) && !is_reached();
         use Opcode::*;
         let gentle = match source.opcode()? {
             LLVMGetElementPtr | LLVMAdd | LLVMSub | LLVMSExt | LLVMZExt | LLVMTrunc | LLVMOr | LLVMAnd
@@ -303,7 +313,7 @@ impl<'a> Slicer<'a> {
             _ => false,
         };
         traits.leaps |= !gentle && traits.varies;
-        traits.guessed |= !safety::repeats_exactly(source);
+        traits.guessed |= !facts::repeats_exactly(source);
         Some((How::Computed(operands), traits))
     }
 
@@ -344,6 +354,12 @@ impl<'a> Slicer<'a> {
             _ => match self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
                 Some(step) => Some((How::Stepped(Some(step)), varies.with(guessed))),
                 None => {
+                    if let Some(recurrence) = Recurrence::find(loops, own, source) {
+                        return Some((
+                            How::Recurrent(recurrence),
+                            Traits { leaps: true, ..varies.with(guessed) },
+                        ));
+                    }
                     // A value is exact only under the conditions of its block, which the next iteration knows nothing of.
                     let unconditional = |block| {
                         !self.certain || self.facts.conditions(self.id, block).is_some_and(|it| it.is_empty())
@@ -414,7 +430,7 @@ impl<'a> Slicer<'a> {
     }
 
     fn load(&mut self, source: Value) -> Option<(How, Traits)> {
-        let (pointer, _) = source.ordinary_access().filter(|&(_, size)| size <= safety::WIDEST_LOAD)?;
+        let (pointer, _) = source.ordinary_access().filter(|&(_, size)| size <= facts::WIDEST_LOAD)?;
         source.is_simple_load().then_some(())?;
         let address = self.node(pointer)?;
         let moves = address.traits.varies || address.traits.inner;
@@ -504,9 +520,4 @@ fn increments(value: Value) -> Option<Vec<i64>> {
         Some(Opcode::LLVMSExt) if truth() => Some(vec![0, -1]),
         _ => value.as_integer().map(|constant| vec![constant]),
     }
-}
-
-/// With memory tags, a read of a neighbouring object can trap although its page is readable.
-fn has_tagged_memory(load: Value) -> bool {
-    load.block().is_some_and(|block| block.function().has_attribute("sanitize_memtag"))
 }

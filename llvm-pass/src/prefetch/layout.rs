@@ -13,6 +13,8 @@ use forerun_runtime::prefetch::abi;
 pub struct Layout {
     /// By the positions of the function and of the site in the plan: a slot, then the generator's state.
     offsets: HashMap<(usize, usize), u64>,
+    /// Likewise, by the position of a scout that has a driver: a slot.
+    scouts: HashMap<(usize, usize), u64>,
     pub bytes: u64,
     /// Differs between plans and versions, so that objects built with different ones can be linked together.
     pub digest: u64,
@@ -37,6 +39,7 @@ impl Layout {
     pub fn new(plan: &Plan) -> Self {
         let (mut offsets, mut bytes, mut hasher) = (HashMap::new(), abi::BLOCK_HEADER, FnvHasher::default());
         hasher.write(format!("{} {} {}", abi::VERSION, plan.governor, plan.fixed_distance).as_bytes());
+        let mut scouts = HashMap::new();
         for (index, function) in plan.functions.iter().enumerate() {
             for (number, site) in function.sites.iter().enumerate() {
                 let Decision::Prefetch(prefetch) = &site.decision else { continue };
@@ -44,8 +47,18 @@ impl Layout {
                 bytes += abi::SLOT_BYTES + live(&prefetch.generator).map_or(0, |it| it.kind.state_bytes());
                 hasher.write(format!("{:?} {} {prefetch:?}", function.id, site.access).as_bytes());
             }
+            for (number, scout) in function.scouts.iter().enumerate() {
+                scouts.insert((index, number), bytes);
+                bytes += scout.driver.as_ref().map_or(0, |_| abi::SLOT_BYTES);
+                hasher.write(format!("{:?} {scout:?}", function.id).as_bytes());
+            }
         }
-        Self { offsets, bytes, digest: hasher.finish() }
+        Self { offsets, scouts, bytes, digest: hasher.finish() }
+    }
+
+    /// The offset of a driver's slot.
+    pub fn offset_of_scout(&self, function: usize, scout: usize) -> u64 {
+        self.scouts[&(function, scout)]
     }
 
     /// The offset of a prefetched site's slot.

@@ -11,36 +11,47 @@ use std::collections::HashSet;
 
 use forerun_profile::plan::{self, Decision, Generator, LookAhead, Plan, Reason};
 
+use crate::facts::Facts;
 use crate::identity;
-use crate::ir::{Function, Value, remark};
-use crate::look_ahead::{self, Facts, Length, Reach, Request};
+use crate::ir::{Function, Remark, Value, Word, remark};
+use crate::look_ahead::{self, Children, Length, Reach, Request};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
+use crate::scout::Scouts;
 use crate::sites::landmark;
 use layout::Layout;
-use region::{Region, Task};
+use region::{Region, ScoutTask, Task};
 
 /// In a loop of fewer iterations, the last address of each invocation tells enough of an array's bounds.
 const SHORT_ROW: u64 = 24;
 /// From so many, a last strip without prefetches costs less than a test in every iteration.
 const LONG_LOOP: u64 = 512;
 
+/// What has to wait until all functions have been changed.
+#[derive(Default)]
+struct Pending {
+    /// Each recursive function, and its original.
+    originals: Vec<(Function, Function)>,
+    /// The companions' descriptors, by name. Exporting one replaces the declaration that callers hold.
+    exports: Vec<(String, [Word; 4])>,
+}
+
 /// Applies a plan to a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, String> {
     let layout = Layout::new(plan);
     let names: HashSet<_> = plan.functions.iter().map(|planned| planned.id.name.as_str()).collect();
-    let (mut changed, mut originals) = (Vec::new(), Vec::new());
+    let (mut changed, mut pending) = (Vec::new(), Pending::default());
     for &function in unit.functions.iter().filter(|function| names.contains(&*function.value().name())) {
         let id = identity::identify(function, &unit.source);
         if let Some(index) = plan.functions.iter().position(|planned| planned.id == id) {
-            changed.extend(apply(unit, plan, &layout, function, index, &mut originals));
+            changed.extend(apply(unit, plan, &layout, function, index, &mut pending));
             continue;
         }
         // Other programs of the same project have functions of the same name, `main` above all.
         let source = identity::file_name(&unit.source);
-        let stale =
-            plan.prefetches().find(|(planned, ..)| planned.id.name == id.name && planned.source == source);
-        if let Some((planned, ..)) = stale {
+        let drivers = plan.drivers().map(|(planned, ..)| planned);
+        let mut hot = plan.prefetches().map(|(planned, ..)| planned).chain(drivers);
+        if let Some(planned) = hot.find(|planned| planned.id.name == id.name && planned.source == source) {
             let message = mismatch(planned, &identity::build(function, unit.level), &unit.source);
             if strict {
                 return Err(message);
@@ -48,7 +59,8 @@ pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, Stri
             eprintln!("forerun: {message}");
         }
     }
-    join_originals(unit, &originals);
+    join_originals(unit, &pending.originals);
+    pending.exports.into_iter().for_each(|(name, words)| unit.module.export(&name, &words));
     Ok(changed)
 }
 
@@ -85,74 +97,100 @@ fn apply(
     layout: &Layout,
     function: Function,
     index: usize,
-    originals: &mut Vec<(Function, Function)>,
+    pending: &mut Pending,
 ) -> Vec<Function> {
-    let accesses = loops::accesses(function);
+    let (planned, accesses, calls) =
+        (&plan.functions[index], loops::accesses(function), loops::calls(function));
     let mut wanted = Vec::new();
-    for (number, site) in plan.functions[index].sites.iter().enumerate() {
+    for (number, site) in planned.sites.iter().enumerate() {
         let Some(&access) = accesses.get(site.access as usize) else { continue };
         match &site.decision {
-            Decision::Prefetch(prefetch) => {
+            Decision::Prefetch(prefetch) if !matches!(prefetch.generator, Generator::Scout { .. }) => {
                 wanted.push((access, prefetch, layout.offset(index, number), &site.evidence))
             }
-            other => remark(landmark(access), matches!(other, Decision::SharedWith(_)), &other.to_string()),
+            refusal @ Decision::Refused(_) => remark(landmark(access), Remark::Missed, &refusal.to_string()),
+            other => remark(landmark(access), Remark::Done, &other.to_string()),
         }
     }
-    if wanted.is_empty() {
+    if wanted.is_empty() && planned.scouts.is_empty() {
         return Vec::new();
     }
 
     let loops = Loops::new(function, &unit.recursions, unit.manager);
-    let (facts, surviving) = (Facts::new(&loops), loops::accesses(function));
+    let (facts, surviving) = (Facts::new(&loops), HashSet::<_>::from_iter(function.instructions()));
     wanted.retain(|(access, ..)| surviving.contains(access));
+    let [accesses, calls] =
+        [accesses, calls].map(|all| Vec::from_iter(all.iter().map(|it| surviving.get(it).copied())));
+    let scouts = Scouts {
+        unit,
+        function,
+        facts: &facts,
+        planned,
+        accesses: &accesses,
+        calls: &calls,
+        digest: layout.digest,
+    };
+    let companion = planned.scouts.iter().find(|scout| scout.driver.is_none());
+    pending.exports.extend(companion.and_then(|companion| scouts.companion(companion)));
+    let driven = planned.scouts.iter().enumerate().filter_map(|(number, scout)| {
+        let driver = scout.driver.as_ref().filter(|it| (it.in_loop as usize) < loops.all.len())?;
+        let id = switched_loop(&loops, driver.in_loop as LoopId, driver.governed_loop).ok()?;
+        Some((id, scout, driver, layout.offset_of_scout(index, number)))
+    });
+    let driven: Vec<_> = driven.collect();
+
     let governed: Vec<_> =
         wanted.iter().map(|&(access, prefetch, ..)| governed_loop(&loops, access, prefetch)).collect();
+    // Regions do not nest: the outermost takes over the work of those within it.
+    let is_governed = |id: &LoopId| governed.contains(&Ok(*id)) || driven.iter().any(|it| it.0 == *id);
+    let outermost = |id: LoopId| loops.outward(id).filter(is_governed).last().unwrap_or(id);
+    // Two copies could round differently, and the result would then depend on the governor's timings.
+    let is_relaxed = |id: LoopId| loops.all[id].instructions().any(Value::is_relaxed_arithmetic);
     let mut regions: Vec<Region> = Vec::new();
     for (&(access, prefetch, offset, evidence), own_choice) in wanted.iter().zip(&governed) {
-        let task = own_choice.and_then(|own_choice| {
-            // Regions do not nest: the outermost takes over the sites of those within it.
-            let id = loops
-                .outward(own_choice)
-                .filter(|id| governed.contains(&Ok(*id)))
-                .last()
-                .unwrap_or(own_choice);
+        let task = own_choice.map(outermost).and_then(|id| {
             let look_aheads = look_aheads(&facts, access, prefetch, evidence.trips, id)?;
-            let task = Task { access, prefetch, offset, look_aheads };
-            // Two copies could round differently, and the result would then depend on the governor's timings.
-            let needs_one_copy =
-                plan.governor && loops.all[id].instructions().any(Value::is_relaxed_arithmetic);
-            if needs_one_copy && !task.can_run_before(&loops.all[id]) {
+            let task =
+                Task { access, prefetch, offset, look_aheads, children: children(&facts, access, prefetch)? };
+            if plan.governor && is_relaxed(id) && !task.can_run_before(&loops.all[id]) {
                 return Err(Reason::RelaxedArithmetic);
             }
             Ok((id, task))
         });
         match task {
             Ok((id, task)) => {
-                remark(landmark(access), true, &prefetch.to_string());
-                match regions.iter_mut().find(|region| region.id == id) {
-                    Some(region) => region.tasks.push(task),
-                    None => regions.push(Region::new(id, task)),
-                }
+                remark(landmark(access), Remark::Done, &prefetch.to_string());
+                Region::of(&mut regions, id, access).tasks.push(task);
             }
-            Err(reason) => remark(landmark(access), false, &Decision::Refused(reason).to_string()),
+            Err(reason) => remark(landmark(access), Remark::Missed, &Decision::Refused(reason).to_string()),
         }
+    }
+    for &(own_choice, scout, driver, offset) in driven.iter().filter(|it| !is_relaxed(outermost(it.0))) {
+        let Some(trigger) = scouts.scout(scout, driver) else { continue };
+        let region = Region::of(&mut regions, outermost(own_choice), trigger.header.start());
+        region.scouts.push(ScoutTask { trigger, driver, offset });
     }
     regions.iter_mut().for_each(|region| region.survey(&loops, plan));
     drop(facts);
     drop(loops);
 
-    region::write_all(unit, function, &regions, plan, layout, originals)
+    region::write_all(unit, function, &regions, plan, layout, &mut pending.originals)
         .into_iter()
         .chain([function])
         .collect()
 }
 
-/// The loop that a site wants switched. It is the whole function if that loop recurses.
+/// The loop that a site wants switched.
 fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Result<LoopId, Reason> {
     let block = access.block().filter(|_| access.ordinary_access().is_some());
     let own = block.and_then(|block| loops.of(block)).ok_or(Reason::PlanMismatch)?;
     let outer = if let Generator::LookAhead(variant) = prefetch.generator { variant.outer() } else { 0 };
-    let id = loops.outward(own).take(prefetch.governed_loop.max(outer) as usize + 1).last().unwrap_or(own);
+    switched_loop(loops, own, prefetch.governed_loop.max(outer))
+}
+
+/// The loop so many out from another, if it can be switched. It is the whole function if that loop recurses.
+fn switched_loop(loops: &Loops, own: LoopId, out: u32) -> Result<LoopId, Reason> {
+    let id = loops.outward(own).take(out as usize + 1).last().unwrap_or(own);
     let a_loop = &loops.all[id];
     if a_loop.is_recursion || a_loop.recurses {
         let whole = loops.outward(id).last().unwrap_or(id);
@@ -160,6 +198,12 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
     } else {
         a_loop.form.map(|_| id).ok_or(Reason::Unclonable)
     }
+}
+
+/// The way to a site's next nodes, if it asks for that.
+fn children(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Option<Children>, Reason> {
+    let find = || Children::find(facts, access.access()?.0, facts.loops.of(access.block()?)?);
+    (prefetch.generator == Generator::Children).then(|| find().ok_or(Reason::PlanMismatch)).transpose()
 }
 
 /// The look-aheads that a site asks for, once they are proved safe. `trips` are those of its own loop.

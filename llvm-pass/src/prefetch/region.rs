@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
-use forerun_profile::plan::{Plan, Prefetch};
+use forerun_profile::plan::{Driver, Plan, Prefetch};
 use forerun_profile::program::Location;
 use forerun_runtime::prefetch::abi;
 
@@ -13,9 +13,10 @@ use super::lower::Lowered;
 use super::switch::{Orders, Switch};
 use crate::identity::file_name;
 use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
-use crate::look_ahead::{Bounds, Emitter, Request, Strip};
+use crate::look_ahead::{Bounds, Children, Emitter, Request, Strip};
 use crate::loops::{Loop, LoopId, Loops};
 use crate::pass::Unit;
+use crate::scout::Trigger;
 use crate::sites::locate;
 use crate::strips::{Choice, LoopSkeleton, Position, Strips};
 
@@ -33,13 +34,24 @@ pub struct Task<'a> {
     pub offset: u64,
     /// None if its generator is of another kind.
     pub look_aheads: Vec<Request>,
+    pub children: Option<Children>,
 }
 
+/// One loop's scout.
+pub struct ScoutTask<'a> {
+    pub trigger: Trigger,
+    pub driver: &'a Driver,
+    /// Where its slot lies in a thread's block.
+    pub offset: u64,
+}
+
+#[derive(Default)]
 pub struct Region<'a> {
     pub id: LoopId,
     pub tasks: Vec<Task<'a>>,
-    /// The file and line of its first site.
-    pub place: String,
+    pub scouts: Vec<ScoutTask<'a>>,
+    /// Where its first site or driver stands.
+    location: Location,
     /// Its `abi::Region`, once that has been written.
     pub description: OnceCell<Value>,
     pub is_recursion: bool,
@@ -72,23 +84,33 @@ struct Frame {
 }
 
 impl<'a> Region<'a> {
-    pub fn new(id: LoopId, task: Task<'a>) -> Self {
-        let Location { file, line, .. } = locate(task.access);
-        let place = if line == 0 { "no line numbers".into() } else { format!("{}:{line}", file_name(&file)) };
-        let (releases, touched_latches) = Default::default();
-        Self {
-            id,
-            tasks: vec![task],
-            place,
-            description: OnceCell::new(),
-            is_recursion: false,
-            in_blocks: false,
-            calls: false,
-            needs_aliases: false,
-            skeleton: None,
-            releases,
-            touched_latches,
-        }
+    /// The region of a loop among these, which is added if there is none.
+    pub fn of(regions: &mut Vec<Self>, id: LoopId, landmark: Value) -> &mut Self {
+        let index = regions.iter().position(|region| region.id == id).unwrap_or_else(|| {
+            regions.push(Self { id, location: locate(landmark), ..Self::default() });
+            regions.len() - 1
+        });
+        &mut regions[index]
+    }
+
+    pub fn place(&self) -> String {
+        let Location { file, line, .. } = &self.location;
+        if *line == 0 { "no line numbers".into() } else { format!("{}:{line}", file_name(file)) }
+    }
+
+    /// Where its slot lies in a thread's block.
+    pub fn offset(&self) -> u64 {
+        self.tasks.first().map_or_else(|| self.scouts[0].offset, |task| task.offset)
+    }
+
+    /// The distance that the run-time report names.
+    pub fn distance(&self) -> u32 {
+        self.scouts.first().map_or_else(|| self.tasks[0].prefetch.distance, |scout| scout.driver.lanes)
+    }
+
+    pub fn expected_percent(&self) -> u64 {
+        let of_scouts = self.scouts.iter().map(|scout| scout.driver.loop_percent);
+        self.tasks.iter().map(|task| task.prefetch.gain.loop_percent).chain(of_scouts).map(u64::from).sum()
     }
 
     /// Notes what is needed of the analyses, once all tasks are known.
@@ -111,12 +133,15 @@ impl<'a> Region<'a> {
             let forms = blocks.filter_map(|block| loops.all[loops.of(block)?].form);
             self.touched_latches.extend(forms.map(|(_, latch)| latch.terminator()));
         }
+        let drivers = self.scouts.iter().filter_map(|scout| loops.all[scout.trigger.in_loop].form);
+        self.touched_latches.extend(drivers.map(|(_, latch)| latch.terminator()));
     }
 
     fn frame(&self, switch: &Switch, function: Function) -> Frame {
         let builder = switch.builder;
-        let switched =
-            switch.plan.governor || self.tasks.iter().any(|task| live(&task.prefetch.generator).is_some());
+        let switched = switch.plan.governor
+            || !self.scouts.is_empty()
+            || self.tasks.iter().any(|task| live(&task.prefetch.generator).is_some());
         match &self.skeleton {
             None if switched => {
                 let (original, orders, start) = switch.recursion(function, self);
@@ -210,6 +235,8 @@ impl<'a> Region<'a> {
             distances.entry(planned).or_insert_with(|| switch.distance(frame.orders, planned));
         }
         self.write_look_aheads(switch, frame, start, &distances);
+        self.write_scouts(switch, frame, start);
+        self.write_children(switch, frame);
         for task in self.tasks.iter().filter(|task| task.look_aheads.is_empty()) {
             let address = task.access.access().expect("a site is an access").0;
             let prefetch = |future| task.prefetch_lines(builder, future);
@@ -224,7 +251,7 @@ impl<'a> Region<'a> {
                 continue;
             };
             let generator = Lowered::new(builder, generator);
-            let from_slot = (task.offset + abi::SLOT_BYTES).wrapping_sub(self.tasks[0].offset);
+            let from_slot = (task.offset + abi::SLOT_BYTES).wrapping_sub(self.offset());
             let load = || generator.load(builder.offset(orders.slot, builder.number(from_slot)));
             if let Some(strips) = &frame.strips {
                 builder.before(start);
@@ -241,6 +268,31 @@ impl<'a> Region<'a> {
                     generator.store();
                 });
             }
+        }
+    }
+
+    fn write_children(&self, switch: &Switch, frame: &Frame) {
+        let with_prefetch = self.tasks.iter().filter_map(|task| {
+            Some((task.children.as_ref()?, move |future| task.prefetch_lines(switch.builder, future)))
+        });
+        let mut open: Vec<_> = with_prefetch.collect();
+        while let Some(place) = open.first().map(|(children, _)| children.place) {
+            let together: Vec<_> = open.extract_if(.., |(children, _)| children.place == place).collect();
+            self.insert(switch, frame, place, || Children::emit(switch.builder, &together));
+        }
+    }
+
+    fn write_scouts(&self, switch: &Switch, frame: &Frame, start: Value) {
+        let (builder, Some(orders)) = (switch.builder, frame.orders) else { return };
+        let entry = self.skeleton.as_ref().map_or(start, |skeleton| skeleton.way_in);
+        let gaps: Vec<_> =
+            frame.strips.iter().map(|strips| strips.entries[1].start()).chain([entry]).collect();
+        for scout in &self.scouts {
+            builder.before(start);
+            let block = builder.field(orders.slot, self.offset().wrapping_neg() as usize);
+            let lanes = switch.distance(frame.orders, scout.driver.lanes);
+            let insert = |place, write: &dyn Fn()| self.insert(switch, frame, place, write);
+            scout.trigger.write(builder, (block, lanes), (&gaps, &self.releases), insert);
         }
     }
 

@@ -35,7 +35,7 @@ impl Switch<'_> {
     }
 
     fn new_description(&self, function: Function, region: &Region) -> Value {
-        let (module, first) = (self.module, &region.tasks[0]);
+        let module = self.module;
         let stateful = region.tasks.iter().filter_map(|task| {
             let kind = live(&task.prefetch.generator)?.kind;
             let shape = if let Generator::Nest(it) = &task.prefetch.generator {
@@ -55,16 +55,15 @@ impl Switch<'_> {
             | flag(!self.plan.fixed_distance && !region.in_blocks, abi::TUNABLE)
             | flag(region.is_recursion, abi::RECURSION)
             | flag(region.skeleton.as_ref().is_some_and(|it| it.is_counted()), abi::COUNTED);
-        let expected = region.tasks.iter().map(|task| u64::from(task.prefetch.gain.loop_percent)).sum();
         let name = function.value().name();
-        let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), region.place);
+        let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), region.place());
         let numbers = [
             self.layout.digest,
             self.layout.bytes,
-            first.offset,
+            region.offset(),
             flags,
-            first.prefetch.distance.into(),
-            expected,
+            region.distance().into(),
+            region.expected_percent(),
         ];
         let rest = [
             Word::Address(module.string(name.as_bytes())),
@@ -86,7 +85,7 @@ impl Switch<'_> {
         let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
         builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
         builder.at_end(found);
-        builder.field(block, region.tasks[0].offset as usize)
+        builder.field(block, region.offset() as usize)
     }
 
     /// This thread's slot, after a call of the runtime if it has no budget or `is_due` says so of it.

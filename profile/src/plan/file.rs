@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, MAX_DISTANCE, MAX_INNER_TRIPS, MAX_LINES, Plan, migrate};
+use super::{Generator, MAX_DISTANCE, MAX_INNER_TRIPS, MAX_LANES, MAX_LINES, Plan, migrate};
 
 /// The version of the plan format that this build writes, and the newest that it reads.
 pub const VERSION: u64 = 2;
@@ -103,8 +103,14 @@ impl Plan {
     }
 
     fn check_limits(&self) -> Result<(), String> {
-        if self.prefetches().count() > MAX_PREFETCHES {
+        if self.prefetches().count() + self.drivers().count() > MAX_PREFETCHES {
             return Err(format!("it prefetches more than {MAX_PREFETCHES} sites"));
+        }
+        if let Some((function, ..)) = self.drivers().find(|(.., it)| !(1..=MAX_LANES).contains(&it.lanes)) {
+            return Err(format!(
+                "a scout of {} has a number of lanes outside 1 to {MAX_LANES}",
+                function.id.name
+            ));
         }
         for (function, site, prefetch) in self.prefetches() {
             let fault = if !(1..=MAX_DISTANCE).contains(&prefetch.distance) {
@@ -187,7 +193,7 @@ mod tests {
             Generator::LookAhead(variant) => format!("{variant:?}"),
             Generator::Nest(nest) if nest.steps().is_some() => format!("period {}", nest.period.value()),
             Generator::Nest(nest) => format!("{} loops", nest.loops.len()),
-            Generator::Replay => "replay".into(),
+            other => format!("{other:?}").to_lowercase(),
         }
     }
 

@@ -6,6 +6,7 @@
 mod file;
 mod migrate;
 mod reason;
+mod scout;
 
 use std::fmt;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use file::{Error, VERSION};
 pub use reason::Reason;
+pub use scout::{Call, Driver, MAX_LANES, Scout};
 
 use crate::program::{FunctionId, Location};
 
@@ -51,6 +53,9 @@ pub struct Function {
     pub build: String,
     /// Its hot sites. A function without any is listed to tell it from a hot one of the same name.
     pub sites: Vec<Site>,
+    /// The scouts of its loops, and its companion.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scouts: Vec<Scout>,
 }
 
 /// One hot site.
@@ -226,6 +231,14 @@ pub enum Generator {
     Nest(Parametric),
     /// The addresses learned on an earlier walk.
     Replay,
+    /// The address computation, repeated for each link that a search may take next.
+    Children,
+    /// The [`Scout`]s that list the site.
+    Scout {
+        /// Whether its lines count from its loop's first address, and are fetched once for each invocation.
+        #[serde(default)]
+        row: bool,
+    },
 }
 
 impl Plan {
@@ -260,6 +273,11 @@ impl fmt::Display for Prefetch {
                 write!(f, "iterations of an outer loop ahead, by computing its address early")
             }
             Generator::Nest(nest) => write!(f, "accesses ahead, by {nest}"),
+            Generator::Scout { .. } if distance == 1 => {
+                write!(f, "iteration ahead, by a scout that makes its calls first")
+            }
+            Generator::Scout { .. } => write!(f, "iterations at a time, by a scout that runs them first"),
+            Generator::Children => write!(f, "step ahead, for each way that the search may take"),
             Generator::Replay => write!(f, "accesses ahead, by replaying an earlier walk"),
         }
     }

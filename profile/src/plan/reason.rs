@@ -14,6 +14,8 @@ pub enum Reason {
     AlreadyFetched,
     Unpredictable,
     CouldFault,
+    NoDriver,
+    OpaqueCall,
     ShortLoop,
     Rare,
     HandPrefetched,
@@ -61,6 +63,14 @@ impl Reason {
                 Some(
                     "give the loop a fixed trip count and no early exit or opaque call, or mark its arrays restrict",
                 ),
+            ),
+            Self::NoDriver => (
+                "no loop, in its function or in a caller, can tell early what its next look-ups will be",
+                Some("collect the keys in an array first, and look them up in a loop over that"),
+            ),
+            Self::OpaqueCall => (
+                "its address comes from a call that cannot be made early: one into a library, or one that changes state",
+                Some("make those calls in a loop of their own first, and keep their results in an array"),
             ),
             Self::ShortLoop => {
                 ("its loop ends before a prefetch would arrive, and the next start is unknown", None)

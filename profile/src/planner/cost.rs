@@ -45,7 +45,8 @@ impl Prices {
         // A profile of an earlier release has no clock, and then time outside loops is unknown.
         let trained_cycles = loops().map(|it| it.cycles).sum::<f64>().max(profile.cycles as f64);
         let projected_cycles = trained_cycles + loops().map(|it| it.grown).sum::<f64>();
-        let described = profile.functions.values().flat_map(|samples| &samples.function.loops);
+        let described =
+            profile.functions.values().flat_map(|samples| &samples.function.loops).filter(|it| !it.body);
         let instructions: f64 = described.map(|a_loop| region_size(a_loop.instructions.into())).sum();
         Self {
             trained_cycles,
@@ -92,17 +93,21 @@ pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<
     if sampled.walks.iter().map(|walk| walk.addresses.len()).sum::<usize>() < FEWEST_SAMPLES {
         return Err(if heat.is_rare(site) { Reason::Rare } else { Reason::TooFewSamples });
     }
-    // No prefetch takes less than an instruction to compute and one to issue.
-    if stall < MARGIN * 2.0 / INSTRUCTIONS_PER_CYCLE * sampled.accesses {
+    if hardly_stalls(heat, site, stall) {
         return Err(why_it_hardly_stalls(heat, site));
     }
-    if loops[heat.site(site).in_loop as usize].unclonable {
-        return Err(Reason::Unclonable);
-    }
-    let proposals = strategy::propose(heat, site, options).into_iter().map(|proposal| {
-        let candidate = proposal?;
-        let is_relaxed = options.governor && loops[candidate.host].relaxed_arithmetic;
-        if is_relaxed && !candidate.can_run_before { Err(Reason::RelaxedArithmetic) } else { Ok(candidate) }
+    let proposals = strategy::propose(heat, site, options).into_iter().filter_map(|proposal| {
+        let Ok(candidate) = &proposal else { return Some(proposal) };
+        let host = &loops[candidate.host];
+        match candidate {
+            it if it.is_scout() => Some(proposal),
+            _ if host.body => None,
+            _ if loops[heat.site(site).in_loop as usize].unclonable => Some(Err(Reason::Unclonable)),
+            it if options.governor && host.relaxed_arithmetic && !it.can_run_before => {
+                Some(Err(Reason::RelaxedArithmetic))
+            }
+            _ => Some(proposal),
+        }
     });
     let proposals: Vec<_> = proposals.collect();
     let net = |candidate: &&Candidate| candidate.coverage * stall - MARGIN * candidate.cycles();
@@ -119,6 +124,11 @@ pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<
         Some(best) if best.coverage < 0.5 => best.shortfall,
         Some(_) => Reason::CostsMore,
     }))
+}
+
+/// No prefetch takes less than an instruction to compute and one to issue.
+pub fn hardly_stalls(heat: &Heat, site: usize, stall: f64) -> bool {
+    stall <= MARGIN * 2.0 / INSTRUCTIONS_PER_CYCLE * heat.sites[site].accesses
 }
 
 fn why_it_hardly_stalls(heat: &Heat, site: usize) -> Reason {

@@ -17,7 +17,11 @@ const DEEPEST: u32 = 4;
 
 /// The distance of every site that has a generator of its own.
 pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32>) -> BTreeMap<usize, u32> {
-    let own = || choices.iter().filter(|(site, choice)| choice.is_ok() && !leaders.contains_key(site));
+    let own = || {
+        choices.iter().filter(|(site, choice)| {
+            choice.as_ref().is_ok_and(|it| !it.is_scout()) && !leaders.contains_key(site)
+        })
+    };
     let variant = |site: usize| choices.get(&site)?.as_ref().ok()?.look_ahead();
     let loop_of = |site: usize| heat.outward(site).nth(variant(site)?.outer() as usize);
     // A site that feeds another must have arrived by the time that the other's look-ahead loads from it.

@@ -1,6 +1,7 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
 use super::growth::FAINT;
+use super::routes::Route;
 use super::strategy::Candidate;
 use super::walks::{self, Walk};
 use crate::plan::Reason;
@@ -60,6 +61,9 @@ pub struct SiteHeat {
     /// The cycles that it stalled in all, and those that a perfect prefetch would hide on a larger input.
     pub stalled: f64,
     pub hideable: f64,
+    /// The best ways for scouts to get to it, and whether a call's result is what they all lack.
+    pub routes: Vec<Route>,
+    pub lacks_a_result: bool,
 }
 
 impl LoopHeat {

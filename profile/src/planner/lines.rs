@@ -20,8 +20,11 @@ pub type Leaders = BTreeMap<usize, (usize, i64)>;
 
 /// Finds the sites whose addresses kept a fixed distance in training, although the code does not show it.
 pub fn leaders(heat: &Heat, choices: &Choices) -> Leaders {
-    let mut order: Vec<_> =
-        choices.iter().filter(|(_, choice)| choice.is_ok()).map(|(&site, _)| site).collect();
+    let mut order: Vec<_> = choices
+        .iter()
+        .filter(|(_, choice)| choice.as_ref().is_ok_and(|it| !it.is_scout()))
+        .map(|(&site, _)| site)
+        .collect();
     // The most frequent site leads, and of equals the one that is the cheapest to compute.
     let depth = |site: usize| heat.site(site).look_aheads.first().map_or(0, |look_ahead| look_ahead.depth);
     order.sort_by_key(|&site| (-(heat.sites[site].frequency * 8.0).round() as i64, depth(site), site));
@@ -86,7 +89,10 @@ pub fn of(heat: &Heat, site: usize, generator: &Generator, leaders: &Leaders) ->
     let members = leaders.iter().filter(|(_, led)| led.0 == site).map(|(&member, led)| (member, led.1));
     let members: Vec<_> = members.chain([(site, 0)]).collect();
     let row = match (generator, heat.site(site).motion) {
-        (Generator::LookAhead(LookAhead::RowStart { .. }), Motion::Stride(bytes)) => {
+        (
+            Generator::LookAhead(LookAhead::RowStart { .. }) | Generator::Scout { row: true },
+            Motion::Stride(bytes),
+        ) => {
             let most = (ROW_LINES - 1.0) * LINE as f64;
             ((heat.loop_of(site).mean_trips - 1.0).max(0.0) * bytes as f64).clamp(-most, most) as i64
         }

@@ -1,11 +1,11 @@
 //! Turns a profile into a plan, in four steps that each have a file:
 //!
 //! 1. `heat` measures where training's time went, and `growth` projects that onto a larger input.
-//! 2. Each `strategy` proposes candidates for each hot site.
+//! 2. Each `strategy` proposes candidates for each hot site. Those of scouts may cross functions, by `routes`.
 //! 3. `cost` weighs them, in cycles, and keeps a site's best if it has a clear margin.
 //! 4. `regions` chooses the loops that the governor switches, which have costs of their own.
 //!
-//! `lines` and `distance` then work out what each chosen prefetch fetches, and how far ahead.
+//! `scouts`, `lines` and `distance` then work out what each chosen prefetch fetches, and how far ahead.
 
 mod cost;
 mod distance;
@@ -14,16 +14,18 @@ mod growth;
 mod heat;
 mod lines;
 mod regions;
+mod routes;
+mod scouts;
 mod strategy;
 #[cfg(test)]
 mod tests;
 mod walks;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use crate::plan::{self, Decision, Gain, Plan, Prefetch};
+use crate::plan::{self, Decision, Gain, Generator, Plan, Prefetch, Reason};
 use crate::samples::Profile;
 use cost::{Choices, Prices};
 use heat::Heat;
@@ -44,10 +46,15 @@ pub struct Options {
 
 /// One function's decisions, before they go into the plan.
 struct Draft<'a> {
-    heat: Heat<'a>,
+    heat: &'a Heat<'a>,
     choices: Choices,
     leaders: Leaders,
     regions: Vec<Region>,
+    drivers: scouts::Drivers,
+    refused_drivers: BTreeMap<(usize, bool), Reason>,
+    scouts: Vec<plan::Scout>,
+    /// Those of a scout that fetches for its sites.
+    lanes: u32,
 }
 
 /// Decides what stage 2 does. The same profile always gives the same plan.
@@ -56,11 +63,17 @@ pub fn plan(profile: &Profile, options: Options) -> Plan {
     let mut heats: Vec<_> = functions.into_par_iter().map(Heat::new).collect();
     let growth = growth::project(&mut heats);
     let (prices, hot) = (Prices::new(profile, &heats, growth), least_hot_time(&heats));
-    let mut drafts: Vec<_> =
-        heats.into_par_iter().map(|heat| Draft::new(heat, hot, &prices, options)).collect();
+    routes::find(&mut heats);
+    let mut drafts: Vec<_> = heats.par_iter().map(|heat| Draft::new(heat, hot, options)).collect();
+    let drivers = scouts::drivers(&drafts);
+    drafts.par_iter_mut().zip(drivers).for_each(|(draft, drivers)| {
+        draft.drivers = drivers;
+        regions::choose(draft, &prices, options);
+    });
     regions::trim(&mut drafts, &prices);
+    scouts::assemble(&mut drafts, options.distance);
 
-    let hot = || drafts.iter().filter(|draft| !draft.choices.is_empty());
+    let hot = || drafts.iter().filter(|draft| !draft.choices.is_empty() || !draft.scouts.is_empty());
     let stall = hot().flat_map(|draft| draft.choices.keys().map(|&site| draft.heat.rank(site))).sum();
     let hot_names: BTreeSet<_> = hot().map(|draft| &draft.heat.samples.function.id.name).collect();
     let listed = drafts.par_iter().filter(|draft| hot_names.contains(&draft.heat.samples.function.id.name));
@@ -85,7 +98,7 @@ fn least_hot_time(heats: &[Heat]) -> f64 {
 }
 
 impl<'a> Draft<'a> {
-    fn new(heat: Heat<'a>, hot: f64, prices: &Prices, options: Options) -> Self {
+    fn new(heat: &'a Heat<'a>, hot: f64, options: Options) -> Self {
         let is_hot = |&site: &usize| {
             heat.loop_of(site).cycles + heat.loop_of(site).grown >= hot && heat.sites[site].accesses > 0.0
         };
@@ -96,14 +109,26 @@ impl<'a> Draft<'a> {
             if choices.get(&site).is_some_and(Result::is_ok) {
                 continue;
             }
-            let choice = cost::choose(&heat, site, stall, options);
+            let choice = cost::choose(heat, site, stall, options);
             let feeders = heat.feeders(site, &choice).into_iter();
-            open.extend(feeders.map(|feeder| (feeder, cost::of_feeder(&heat, feeder, stall))));
+            open.extend(feeders.map(|feeder| (feeder, cost::of_feeder(heat, feeder, stall))));
             choices.insert(site, choice);
         }
-        let leaders = lines::leaders(&heat, &choices);
-        let regions = regions::choose(&heat, &mut choices, &leaders, prices, options);
-        Self { heat, choices, leaders, regions }
+        let leaders = lines::leaders(heat, &choices);
+        let (regions, drivers, refused_drivers, scouts, lanes) = Default::default();
+        Self { heat, choices, leaders, regions, drivers, refused_drivers, scouts, lanes }
+    }
+
+    /// Refuses a site, and those that would have shared its prefetch.
+    fn refuse(&mut self, site: usize, reason: Reason) {
+        let sharing = self.leaders.iter().filter(|(_, led)| led.0 == site).map(|(&member, _)| member);
+        self.choices.extend(sharing.chain([site]).map(|member| (member, Err(reason))));
+    }
+
+    /// The loop that switches one of its drivers, or why there is none.
+    fn verdict_on(&self, driver: (usize, bool)) -> Result<usize, Reason> {
+        let region = self.regions.iter().find(|region| region.drivers.contains(&driver));
+        region.map(|region| region.id).ok_or_else(|| self.refused_drivers[&driver])
     }
 
     /// `stall` is that of all hot sites.
@@ -124,23 +149,24 @@ impl<'a> Draft<'a> {
                 (Err(reason), ..) => Decision::Refused(*reason),
                 (_, Some(&(leader, _)), _) => Decision::SharedWith(function.sites[leader].access),
                 (Ok(candidate), None, region) => {
+                    // A scout is switched where its drivers are.
                     let (region, generator) =
-                        (region.expect("a chosen site has a region"), candidate.generator.clone());
+                        (region.filter(|_| !candidate.is_scout()), candidate.generator.clone());
                     let saved = cost::saved(heat, site, choices, leaders, 1.0);
                     let gain = Gain {
                         run_permille: share(saved, prices.projected_cycles, 1000.0),
-                        loop_percent: share(saved, heat.loops[region.id].span, 100.0),
+                        loop_percent: region
+                            .map_or(0, |region| share(saved, heat.loops[region.id].span, 100.0)),
                     };
                     let (lines, write) = lines::of(heat, site, &generator, leaders);
-                    let governed_loop = heat.outward(site).take_while(|&id| id != region.id).count() as u32;
-                    Decision::Prefetch(Prefetch {
-                        generator,
-                        distance: distances[&site],
-                        lines,
-                        write,
-                        governed_loop,
-                        gain,
-                    })
+                    let is_inside = |id: &usize| region.is_some_and(|region| *id != region.id);
+                    let governed_loop = heat.outward(site).take_while(is_inside).count() as u32;
+                    let distance = match generator {
+                        Generator::Scout { .. } => self.lanes,
+                        Generator::Children => 1,
+                        _ => distances[&site],
+                    };
+                    Decision::Prefetch(Prefetch { generator, distance, lines, write, governed_loop, gain })
                 }
             };
             plan::Site {
@@ -157,6 +183,7 @@ impl<'a> Draft<'a> {
             source: function.source.clone(),
             build: function.build.clone(),
             sites,
+            scouts: self.scouts.clone(),
         }
     }
 }

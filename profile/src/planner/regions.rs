@@ -6,9 +6,9 @@
 use forerun_runtime::prefetch::abi::ENTRY_CYCLES;
 use forerun_runtime::prefetch::governor::EPOCH;
 
-use super::cost::{self, Choices, MARGIN, Prices};
+use super::cost::{self, MARGIN, Prices};
 use super::heat::Heat;
-use super::lines::Leaders;
+use super::strategy::Candidate;
 use super::{Draft, Options};
 use crate::plan::Reason;
 
@@ -27,21 +27,16 @@ pub struct Region {
     pub id: usize,
     /// The sites that have a prefetch of their own in it.
     pub sites: Vec<usize>,
+    /// The loops in it that run scouts.
+    pub drivers: Vec<(usize, bool)>,
     /// The cycles that it saves, with the margin taken off.
     value: f64,
 }
 
-/// The regions that together save most. Sites that are in none are refused.
-pub fn choose(
-    heat: &Heat,
-    choices: &mut Choices,
-    leaders: &Leaders,
-    prices: &Prices,
-    options: Options,
-) -> Vec<Region> {
-    let loops = &heat.samples.function.loops;
-    let weighed: Vec<_> =
-        (0..loops.len()).map(|id| weigh(heat, id, choices, leaders, prices, options)).collect();
+/// Chooses the regions that together save most. Sites and drivers that are in none are refused.
+pub fn choose(draft: &mut Draft, prices: &Prices, options: Options) {
+    let (heat, loops) = (draft.heat, &draft.heat.samples.function.loops);
+    let weighed: Vec<_> = (0..loops.len()).map(|id| weigh(draft, id, prices, options)).collect();
     let (mut within, mut chosen) = (vec![Vec::<Region>::new(); loops.len()], Vec::new());
     for id in (0..loops.len()).rev() {
         let inner = std::mem::take(&mut within[id]);
@@ -49,43 +44,52 @@ pub fn choose(
         let best = weighed[id].clone().ok().filter(|own| own.value > rival).map_or(inner, |own| vec![own]);
         heat.parent(id).map_or(&mut chosen, |parent| &mut within[parent]).extend(best);
     }
-    let left_out = choices.iter().filter(|(site, _)| {
-        !leaders.contains_key(site) && !chosen.iter().any(|region| region.sites.contains(site))
-    });
-    let refusals = left_out.filter_map(|(&site, choice)| {
-        let nearest =
-            heat.around(choice.as_ref().ok()?.host).find(|&id| loops[id].recursion || !loops[id].recurses)?;
-        Some((site, weighed[nearest].as_ref().map_or_else(|reason| *reason, |_| Reason::InnerLoopGainsMore)))
-    });
-    for (site, reason) in refusals.collect::<Vec<_>>() {
-        refuse(site, reason, choices, leaders);
+    let reason = |host: usize| {
+        let nearest = heat.around(host).find(|&id| loops[id].recursion || !loops[id].recurses);
+        nearest.map_or(Reason::Unclonable, |id| {
+            weighed[id].as_ref().map_or_else(|reason| *reason, |_| Reason::InnerLoopGainsMore)
+        })
+    };
+    let left_out = hosted(draft).filter(|(site, _)| !chosen.iter().any(|region| region.sites.contains(site)));
+    for (site, host) in left_out.map(|(site, candidate)| (site, candidate.host)).collect::<Vec<_>>() {
+        draft.refuse(site, reason(host));
     }
-    chosen
+    let left_out =
+        draft.drivers.keys().filter(|driver| !chosen.iter().any(|region| region.drivers.contains(driver)));
+    draft.refused_drivers = left_out.map(|&driver| (driver, reason(driver.0))).collect();
+    draft.regions = chosen;
 }
 
-/// One loop as the region of all the chosen sites within it.
-fn weigh(
-    heat: &Heat,
-    id: usize,
-    choices: &Choices,
-    leaders: &Leaders,
-    prices: &Prices,
-    options: Options,
-) -> Result<Region, Reason> {
+/// The sites that have a prefetch of their own in one of the function's loops.
+fn hosted<'a>(draft: &'a Draft) -> impl Iterator<Item = (usize, &'a Candidate)> {
+    let own = draft.choices.iter().filter(|(site, _)| !draft.leaders.contains_key(site));
+    own.filter_map(|(&site, choice)| Some((site, choice.as_ref().ok().filter(|it| !it.is_scout())?)))
+}
+
+/// One loop as the region of all the chosen sites and drivers within it.
+fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<Region, Reason> {
+    let Draft { heat, choices, leaders, .. } = draft;
     let (described, a_loop) = (&heat.samples.function.loops[id], &heat.loops[id]);
     if described.unclonable || (described.recurses && !described.recursion) {
         return Err(Reason::Unclonable);
     }
     let is_relaxed = options.governor && described.relaxed_arithmetic;
-    let candidates = choices.iter().filter(|(site, _)| !leaders.contains_key(site));
-    let members = candidates.filter_map(|(&site, choice)| {
-        let host =
-            choice.as_ref().ok().filter(|it| !is_relaxed || (it.can_run_before && it.host == id))?.host;
-        heat.around(host).any(|it| it == id).then_some(site)
-    });
-    let sites: Vec<_> = members.collect();
-    let saved =
-        |margin| sites.iter().map(|&site| cost::saved(heat, site, choices, leaders, margin)).sum::<f64>();
+    let encloses = |host: usize| heat.around(host).any(|it| it == id);
+    let members = hosted(draft)
+        .filter(|(_, it)| encloses(it.host) && (!is_relaxed || (it.can_run_before && it.host == id)));
+    let sites: Vec<_> = members.map(|(site, _)| site).collect();
+    let drivers: Vec<_> = draft.drivers.keys().copied().filter(|it| encloses(it.0)).collect();
+    if described.relaxed_arithmetic && !drivers.is_empty() {
+        return Err(Reason::RelaxedArithmetic);
+    }
+    let saved = |margin: f64| {
+        let by_scouts = drivers.iter().map(|it| draft.drivers[it].hidden - margin * draft.drivers[it].cost);
+        sites
+            .iter()
+            .map(|&site| cost::saved(heat, site, choices, leaders, margin))
+            .chain(by_scouts)
+            .sum::<f64>()
+    };
     let iterations = heat.samples.loops[id].iterations as f64;
     // Each call of a recursive function asks for its version, which takes a part of what entering a loop does.
     let entering =
@@ -99,7 +103,7 @@ fn weigh(
     } else if value <= 0.0 {
         Err(Reason::CodeSize)
     } else {
-        Ok(Region { id, sites, value })
+        Ok(Region { id, sites, drivers, value })
     }
 }
 
@@ -111,7 +115,7 @@ fn invocations(heat: &Heat, id: usize) -> f64 {
 /// pass through their gate, until the gates would run too many instructions.
 pub fn trim(drafts: &mut [Draft], prices: &Prices) {
     let all = drafts.iter().enumerate().flat_map(|(function, draft)| {
-        let gate = |id| GATE_INSTRUCTIONS * invocations(&draft.heat, id);
+        let gate = |id| GATE_INSTRUCTIONS * invocations(draft.heat, id);
         draft.regions.iter().map(move |it| (function, it.id, it.value, gate(it.id)))
     });
     let (mut all, mut dropped) = (all.collect::<Vec<_>>(), Vec::new());
@@ -123,14 +127,10 @@ pub fn trim(drafts: &mut [Draft], prices: &Prices) {
     all.sort_by(|left, right| (right.2 / right.3.max(1.0)).total_cmp(&(left.2 / left.3.max(1.0))));
     dropped.extend(all.extract_if(.., |it| !fits(&mut gates, it.3)).map(|it| (it, Reason::EnteredTooOften)));
     for ((function, id, ..), reason) in dropped {
-        let Draft { choices, leaders, regions, .. } = &mut drafts[function];
-        let sites = regions.extract_if(.., |region| region.id == id).flat_map(|region| region.sites);
-        sites.for_each(|site| refuse(site, reason, choices, leaders));
+        let draft = &mut drafts[function];
+        for region in draft.regions.extract_if(.., |region| region.id == id).collect::<Vec<_>>() {
+            region.sites.into_iter().for_each(|site| draft.refuse(site, reason));
+            draft.refused_drivers.extend(region.drivers.into_iter().map(|driver| (driver, reason)));
+        }
     }
-}
-
-/// Refuses a site, and those that would have shared its prefetch.
-fn refuse(site: usize, reason: Reason, choices: &mut Choices, leaders: &Leaders) {
-    let sharing = leaders.iter().filter(|(_, led)| led.0 == site).map(|(&member, _)| member);
-    choices.extend(sharing.chain([site]).map(|member| (member, Err(reason))));
 }

@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicBool, compiler_fence};
 
 use super::abi::{self, Kind, Region, Slot};
 use super::nest::Odometer;
+use super::scout::space::Space;
 use super::threads::{self, Block};
 use super::{Replay, region, settings};
 use crate::sys::thread_table;
@@ -74,5 +75,18 @@ unsafe extern "C" fn __forerun_surprise(state: *mut u8, kind: Kind, live: u64) {
         region::generator(state, kind).surprise(live);
         compiler_fence(SeqCst);
         busy.write_volatile(false);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_begin_scout(block: *mut Block, after_release: u64) -> *mut Space {
+    // SAFETY: only a prefetching version runs scouts, and that has a block. A coroutine may have brought it from
+    // another thread.
+    unsafe {
+        if threads::is_own(block) {
+            Space::begin(&mut (*block).scouts, after_release != 0)
+        } else {
+            core::ptr::null_mut()
+        }
     }
 }

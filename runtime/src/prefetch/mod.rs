@@ -1,6 +1,6 @@
 //! Stage 2: binds each generator's numbers, replays learned walks, and governs each loop.
 //!
-//! Nothing here reads the program's memory. It only looks at addresses, and prefetches.
+//! Only `scout::library` reads the program's memory. The rest looks at addresses, and prefetches.
 
 pub mod abi;
 #[cfg(feature = "stage2")]
@@ -12,6 +12,7 @@ mod pacer;
 #[cfg(feature = "stage2")]
 mod region;
 mod replay;
+pub mod scout;
 #[cfg(feature = "stage2")]
 mod settings;
 #[cfg(feature = "stage2")]

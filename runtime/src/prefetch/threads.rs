@@ -10,6 +10,7 @@ use core::{iter, ptr};
 
 use super::abi::{self, Region};
 use super::region::State;
+use super::scout::space::Space;
 use super::settings;
 use crate::sys::{self, ThreadExit};
 
@@ -24,6 +25,8 @@ pub struct Block {
     owner: usize,
     pointer: *mut *mut Block,
     regions: *mut State,
+    /// Null until a scout runs.
+    pub scouts: *mut Space,
 }
 
 const _: () = assert!(size_of::<Block>() as u64 <= abi::BLOCK_HEADER);
@@ -79,6 +82,15 @@ pub unsafe fn state<'a>(pointer: *mut *mut Block, region: &'static Region) -> Op
     }
 }
 
+/// Whether the running thread has a block.
+///
+/// # Safety
+/// The block must be a listed one.
+pub unsafe fn is_own(block: *mut Block) -> bool {
+    // SAFETY: only a thread itself writes its name into a block.
+    unsafe { ptr::read_volatile(&raw const (*block).owner) == pthread_self() }
+}
+
 #[cold]
 fn take(pointer: *mut *mut Block, region: &Region) -> Option<*mut Block> {
     // SAFETY: listed blocks stay mapped, a fresh mapping is a valid block, and `taken` makes one ours.
@@ -105,7 +117,7 @@ unsafe extern "C" fn give_back(_block: *mut c_void) {
     for block in blocks() {
         // SAFETY: only this thread writes its own name into a block, and its pointer still exists.
         unsafe {
-            if ptr::read_volatile(&raw const (*block).owner) == pthread_self() {
+            if is_own(block) {
                 *(*block).pointer = ptr::null_mut();
                 (*block).owner = 0;
                 each_region(block, State::leave_thread);

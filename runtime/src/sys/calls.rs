@@ -8,82 +8,47 @@ use core::ffi::{CStr, c_char};
 use core::fmt;
 use core::ptr::NonNull;
 
-/// Declares each system call's number, on x86-64 and on AArch64.
-macro_rules! numbers {
-    ($($name:ident $x86:literal $arm:literal,)*) => {$(
-        pub(super) const $name: usize = if cfg!(target_arch = "x86_64") { $x86 } else { $arm };
-    )*};
-}
-numbers! {
-    WRITE 1 64,
-    CLOSE 3 57,
-    LSEEK 8 62,
-    MMAP 9 222,
-    MPROTECT 10 226,
-    MUNMAP 11 215,
-    SIGPROCMASK 14 135,
-    PREAD 17 67,
-    PWRITE 18 68,
-    SCHED_YIELD 24 124,
-    MADVISE 28 233,
-    GETPID 39 172,
-    FCNTL 72 25,
-    GETCWD 79 17,
-    MUNLOCK 150 229,
-    GETTID 186 178,
-    FUTEX 202 98,
-    TGKILL 234 131,
-    OPENAT 257 56,
-    MKDIRAT 258 34,
-    UNLINKAT 263 35,
-    LINKAT 265 37,
-    SYMLINKAT 266 36,
-    READLINKAT 267 78,
-    FALLOCATE 285 47,
-    PRLIMIT 302 261,
-    GETCPU 309 168,
-    GETRANDOM 318 278,
-    STATX 332 291,
-}
+use linux_raw_sys::{auxvec, errno, general as linux};
 
-pub(super) const READ_WRITE: usize = 3;
-const MAP_PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
-pub(super) const MAP_FIXED: usize = 0x10;
-const MADV_DONTNEED: usize = 4;
-const MADV_HUGEPAGE: usize = 14;
+pub(super) const READ_WRITE: usize = (linux::PROT_READ | linux::PROT_WRITE) as usize;
+const PRIVATE_MEMORY: usize = (linux::MAP_PRIVATE | linux::MAP_ANONYMOUS | linux::MAP_NORESERVE) as usize;
 
 /// The kernel's reason for refusing a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub i32);
 
 impl Errno {
-    const INTERRUPTED: Self = Self(4);
+    const INTERRUPTED: Self = Self::of(errno::EINTR);
     /// The name is taken.
-    pub const EXISTS: Self = Self(17);
+    pub const EXISTS: Self = Self::of(errno::EEXIST);
     /// The file would pass a limit on its size.
-    pub const TOO_BIG: Self = Self(27);
+    pub const TOO_BIG: Self = Self::of(errno::EFBIG);
     /// The path does not fit.
-    pub const TOO_LONG: Self = Self(36);
+    pub const TOO_LONG: Self = Self::of(errno::ENAMETOOLONG);
     /// The path now names another file.
-    pub const REPLACED: Self = Self(116);
+    pub const REPLACED: Self = Self::of(errno::ESTALE);
+
+    pub(super) const fn of(number: u32) -> Self {
+        Self(number as i32)
+    }
 }
 
 impl fmt::Display for Errno {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // strerror may allocate to translate.
-        out.write_str(match self.0 {
-            1 | 13 => "permission denied",
-            2 => "no such file or folder",
-            12 => "out of memory",
-            19 => "the file system cannot map files",
-            20 => "not a folder",
-            23 | 24 => "too many open files",
-            27 => "the limit on file size is reached",
-            28 => "no space left on the device",
-            30 => "the file system is read-only",
-            36 => "the path is too long",
-            116 => "the file was replaced",
-            122 => "the disk quota is exceeded",
+        out.write_str(match self.0 as u32 {
+            errno::EPERM | errno::EACCES => "permission denied",
+            errno::ENOENT => "no such file or folder",
+            errno::ENOMEM => "out of memory",
+            errno::ENODEV => "the file system cannot map files",
+            errno::ENOTDIR => "not a folder",
+            errno::ENFILE | errno::EMFILE => "too many open files",
+            errno::EFBIG => "the limit on file size is reached",
+            errno::ENOSPC => "no space left on the device",
+            errno::EROFS => "the file system is read-only",
+            errno::ENAMETOOLONG => "the path is too long",
+            errno::ESTALE => "the file was replaced",
+            errno::EDQUOT => "the disk quota is exceeded",
             other => return write!(out, "system error {other}"),
         })
     }
@@ -93,7 +58,7 @@ impl fmt::Display for Errno {
 ///
 /// # Safety
 /// The arguments must be what the call expects, and its effect on memory must be sound.
-pub(super) unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
+pub(super) unsafe fn call<const N: usize>(number: u32, given: [usize; N]) -> Result<usize, Errno> {
     loop {
         // SAFETY: the caller vouches for the call.
         match unsafe { call_once(number, given) } {
@@ -107,28 +72,32 @@ pub(super) unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> R
 ///
 /// # Safety
 /// As for [`call`].
-pub(super) unsafe fn call_once<const N: usize>(number: usize, given: [usize; N]) -> Result<usize, Errno> {
+pub(super) unsafe fn call_once<const N: usize>(number: u32, given: [usize; N]) -> Result<usize, Errno> {
     let a: [usize; 6] = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     let result: isize;
     // SAFETY: this is the kernel's calling convention, and the caller vouches for the call.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        asm!("syscall", inlateout("rax") number => result, in("rdi") a[0], in("rsi") a[1], in("rdx") a[2],
+        asm!("syscall", inlateout("rax") number as usize => result, in("rdi") a[0], in("rsi") a[1], in("rdx") a[2],
             in("r10") a[3], in("r8") a[4], in("r9") a[5], lateout("rcx") _, lateout("r11") _, options(nostack));
         #[cfg(target_arch = "aarch64")]
-        asm!("svc 0", in("x8") number, inlateout("x0") a[0] => result, in("x1") a[1], in("x2") a[2],
+        asm!("svc 0", in("x8") number as usize, inlateout("x0") a[0] => result, in("x1") a[1], in("x2") a[2],
             in("x3") a[3], in("x4") a[4], in("x5") a[5], options(nostack));
     }
     if (-4095..0).contains(&result) { Err(Errno(-result as i32)) } else { Ok(result as usize) }
 }
 
-/// The size of a page: at most 64 KB.
-pub fn page_bytes() -> usize {
-    const AT_PAGESZ: u64 = 6;
+/// An entry of the auxiliary vector, or zero.
+pub(super) fn auxiliary(entry: u32) -> u64 {
     unsafe extern "C" {
         safe fn getauxval(entry: u64) -> u64;
     }
-    getauxval(AT_PAGESZ) as usize
+    getauxval(entry.into())
+}
+
+/// The size of a page: at most 64 KB.
+pub fn page_bytes() -> usize {
+    auxiliary(auxvec::AT_PAGESZ) as usize
 }
 
 /// Puts zeroed private memory in place of whatever a range maps.
@@ -136,15 +105,15 @@ pub fn page_bytes() -> usize {
 /// # Safety
 /// The range must start on a page and be the caller's own.
 pub unsafe fn replace(start: *mut u8, bytes: usize) {
-    let flags = MAP_PRIVATE_ANONYMOUS_NORESERVE | MAP_FIXED;
+    let flags = PRIVATE_MEMORY | linux::MAP_FIXED as usize;
     // SAFETY: the caller owns the range.
-    let _ = unsafe { call(MMAP, [start as usize, bytes, READ_WRITE, flags, usize::MAX]) };
+    let _ = unsafe { call(linux::__NR_mmap, [start as usize, bytes, READ_WRITE, flags, usize::MAX]) };
 }
 
 /// Maps zeroed private memory, which costs nothing until it is touched.
 pub fn reserve(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-    let address = unsafe { call(MMAP, [0, bytes, READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, usize::MAX]) };
+    let address = unsafe { call(linux::__NR_mmap, [0, bytes, READ_WRITE, PRIVATE_MEMORY, usize::MAX]) };
     NonNull::new(address.ok()? as *mut u8)
 }
 
@@ -152,7 +121,7 @@ pub fn reserve(bytes: usize) -> Option<NonNull<u8>> {
 /// even if the program has asked that of all its future mappings.
 pub fn reserve_uncommitted(bytes: usize) -> Option<NonNull<u8>> {
     // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-    let address = unsafe { call(MMAP, [0, bytes, 0, MAP_PRIVATE_ANONYMOUS_NORESERVE, usize::MAX]) }.ok()?;
+    let address = unsafe { call(linux::__NR_mmap, [0, bytes, 0, PRIVATE_MEMORY, usize::MAX]) }.ok()?;
     unlock(address, bytes);
     NonNull::new(address as *mut u8)
 }
@@ -164,13 +133,13 @@ pub fn reserve_uncommitted(bytes: usize) -> Option<NonNull<u8>> {
 pub unsafe fn commit(start: usize, bytes: usize) -> bool {
     let offset = start % page_bytes();
     // SAFETY: the caller owns the range.
-    unsafe { call(MPROTECT, [start - offset, bytes + offset, READ_WRITE]) }.is_ok()
+    unsafe { call(linux::__NR_mprotect, [start - offset, bytes + offset, READ_WRITE]) }.is_ok()
 }
 
 /// Undoes what `mlockall` has done to a range.
 pub fn unlock(start: usize, bytes: usize) {
     // SAFETY: this changes no contents.
-    let _ = unsafe { call(MUNLOCK, [start, bytes]) };
+    let _ = unsafe { call(linux::__NR_munlock, [start, bytes]) };
 }
 
 /// Unmaps memory.
@@ -179,7 +148,7 @@ pub fn unlock(start: usize, bytes: usize) {
 /// The range must be the caller's own mapping, and never used again.
 pub unsafe fn release(start: *mut u8, bytes: usize) {
     // SAFETY: the caller owns the range.
-    let _ = unsafe { call(MUNMAP, [start as usize, bytes]) };
+    let _ = unsafe { call(linux::__NR_munmap, [start as usize, bytes]) };
 }
 
 /// Gives pages back to the system. Those from [`reserve`] then read as zero.
@@ -188,19 +157,19 @@ pub unsafe fn release(start: *mut u8, bytes: usize) {
 /// The range must start on a page and be the caller's own.
 pub unsafe fn discard(start: *mut u8, bytes: usize) {
     // SAFETY: the caller owns the range.
-    let _ = unsafe { call(MADVISE, [start as usize, bytes, MADV_DONTNEED]) };
+    let _ = unsafe { call(linux::__NR_madvise, [start as usize, bytes, linux::MADV_DONTNEED as usize]) };
 }
 
 /// Asks for huge pages in a range.
 pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     // SAFETY: the advice changes no contents.
-    let _ = unsafe { call(MADVISE, [start as usize, bytes, MADV_HUGEPAGE]) };
+    let _ = unsafe { call(linux::__NR_madvise, [start as usize, bytes, linux::MADV_HUGEPAGE as usize]) };
 }
 
 /// Writes to standard error, and ignores a failure.
 pub(super) fn write_stderr(bytes: &[u8]) {
     // SAFETY: the kernel only reads the slice.
-    let _ = unsafe { call(WRITE, [2, bytes.as_ptr() as usize, bytes.len()]) };
+    let _ = unsafe { call(linux::__NR_write, [2, bytes.as_ptr() as usize, bytes.len()]) };
 }
 
 /// An environment variable, unless it is empty or the program is setuid, setgid or has capabilities.

@@ -3,8 +3,10 @@
 mod calls;
 pub mod cycles;
 pub mod files;
+pub mod float;
 #[cfg(feature = "stage1")]
 pub mod fork;
+pub mod mappings;
 pub mod objects;
 pub mod tasks;
 mod text;

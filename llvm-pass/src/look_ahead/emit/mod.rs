@@ -7,8 +7,9 @@ use std::collections::{HashMap, HashSet};
 use self::cursors::Cursors;
 use super::bounds::Bounds;
 use super::request::{Ranged, Request, Sharing, Witness, in_one_array};
-use super::safety::{self, Proof, Witnesses};
+use super::safety::{Proof, Witnesses};
 use super::slice::{Condition, How, Node};
+use crate::facts;
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
 /// LLVM may unroll our copy of an inner loop up to this length, which drops its counter and one of its two tests.
@@ -18,8 +19,9 @@ const MOST_UNROLLED: u32 = 16;
 #[derive(Clone, Copy)]
 struct At<'r> {
     request: &'r Request,
-    /// Iterations ahead.
+    /// Iterations ahead, and how many were asked for.
     ahead: Value,
+    distance: Value,
     /// The inner loop's iteration, or the cursor on its list.
     inner: Value,
 }
@@ -88,10 +90,10 @@ fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMa
 
 impl<'a> Emitter<'a> {
     /// Starts watching what the requests need.
-    pub fn new(module: &Module, builder: &'a Builder, requests: &[&Request], bounds: Bounds) -> Self {
+    pub fn new(module: &'a Module, builder: &'a Builder, requests: &[&Request], bounds: Bounds) -> Self {
         let watched = requests.iter().flat_map(|request| request.watched());
         let after: HashMap<_, _> = watched.filter_map(|access| Some((access, access.next()?))).collect();
-        let mut witnesses = Witnesses::new(builder, module.zeros(safety::DUMMY_BYTES));
+        let mut witnesses = Witnesses::new(module, builder);
         watch_ranges(&mut witnesses, requests, &after);
         let mut remembered = Vec::<(Value, Variable)>::new();
         for request in requests {
@@ -175,6 +177,7 @@ impl<'a> Emitter<'a> {
     /// Blanks what is right only while no iteration goes by unseen: the remembered values and the cursors.
     pub fn start_strip(&self) {
         self.remembered.iter().for_each(|&(load, variable)| self.builder.set(variable, load.ty().zero()));
+        self.bounds.leads.iter().for_each(|&lead| self.builder.set(lead, self.builder.number(0)));
         self.cursors.blank(self.builder);
     }
 
@@ -187,7 +190,7 @@ impl<'a> Emitter<'a> {
         } else {
             distance
         };
-        let mut at = At { request, ahead, inner: builder.number(0) };
+        let mut at = At { request, ahead, distance, inner: builder.number(0) };
         self.computed_inside.clear();
         self.rows.clear();
         self.roots.clear();
@@ -277,12 +280,13 @@ impl<'a> Emitter<'a> {
                 let start = self.value(start, at);
                 self.advance(start, at.inner, constant(*step))
             }
+            How::Recurrent(_) => self.bounds.copies[&(source, at.distance)],
             How::Cursor => at.inner,
             How::Alive => builder.not(builder.is_zero(at.inner)),
             How::Same(other) => self.value(other, at),
             How::Computed(operands) => {
                 let operands = operands.iter().map(|operand| self.value(operand, at)).collect();
-                safety::repeat(builder, source, operands)
+                facts::repeat(builder, source, operands)
             }
             How::Loaded(..) if self.rows.contains_key(&source) => {
                 let (first, step) = self.rows[&source];

@@ -2,9 +2,11 @@
 //!
 //! A new strategy is a file with a `propose` function, and a line in [`STRATEGIES`].
 
+mod children;
 mod look_ahead;
 mod nest;
 mod replay;
+pub mod scout;
 
 use super::Options;
 use super::heat::Heat;
@@ -15,7 +17,8 @@ pub type Proposal = Result<Candidate, Reason>;
 
 type Strategy = fn(&Heat, usize, Options) -> Vec<Proposal>;
 
-const STRATEGIES: [Strategy; 3] = [look_ahead::propose, nest::propose, replay::propose];
+const STRATEGIES: [Strategy; 5] =
+    [look_ahead::propose, nest::propose, replay::propose, scout::propose, children::propose];
 
 /// One way to prefetch for a site. Its costs are totals over the training runs.
 #[derive(Clone, Debug)]
@@ -37,6 +40,11 @@ pub struct Candidate {
 impl Candidate {
     pub fn look_ahead(&self) -> Option<LookAhead> {
         if let Generator::LookAhead(variant) = self.generator { Some(variant) } else { None }
+    }
+
+    /// Whether its code runs in the loops that drive it, and not in its `host`.
+    pub fn is_scout(&self) -> bool {
+        matches!(self.generator, Generator::Scout { .. })
     }
 
     /// A generator that takes a step of so many instructions at each access of a site.

@@ -1,0 +1,179 @@
+//! Makes the scouts and the companion that a plan asks of a function.
+
+use std::collections::HashMap;
+use std::hash::Hasher;
+
+use fnv::FnvHasher;
+use forerun_profile::plan::{self, Decision, Generator};
+use forerun_profile::program::FunctionId;
+use forerun_runtime::prefetch::scout::abi;
+
+use super::advance::Advance;
+use super::emit::{self, Callee, Descriptor, Design};
+use super::lift::{self, Fetch, library_function};
+use super::routine::{Id, Op, Span};
+use super::trigger::Trigger;
+use super::{place, prove, slice};
+use crate::facts::Facts;
+use crate::ir::{Function, Remark, Value, Word, remark};
+use crate::pass::Unit;
+use crate::sites::landmark;
+
+/// A routine's code grows with the square of its stages.
+const MOST_STAGES: usize = 64;
+
+/// One function in stage 2, before its blocks have changed.
+pub struct Scouts<'a> {
+    pub unit: &'a Unit<'a>,
+    pub function: Function,
+    pub facts: &'a Facts<'a>,
+    pub planned: &'a plan::Function,
+    /// What the plan's numbers stand for. None for what simplifying the loops has removed.
+    pub accesses: &'a [Option<Value>],
+    pub calls: &'a [Option<Value>],
+    /// Tells plans apart.
+    pub digest: u64,
+}
+
+/// What a call and a function must agree on for one to run the other's companion: the types, and the processor.
+pub fn signature(call_or_function: Value) -> String {
+    let function = call_or_function.as_function().or_else(|| Some(call_or_function.block()?.function()));
+    let (mut hasher, ty) = (FnvHasher::default(), call_or_function.signature().map(|ty| ty.text()));
+    let target = function.map(|it| [c"target-cpu", c"target-features"].map(|name| it.string_attribute(name)));
+    hasher.write(format!("{ty:?} {target:?}").as_bytes());
+    format!("{:08x}", hasher.finish() as u32)
+}
+
+impl Scouts<'_> {
+    fn symbol(&self, id: &FunctionId, call_or_function: Value) -> String {
+        let mut hasher = FnvHasher::default();
+        hasher.write(format!("{} {id:?} {}", self.digest, signature(call_or_function)).as_bytes());
+        format!("__forerun_companion_{:016x}", hasher.finish())
+    }
+
+    fn fetches(&self, scout: &plan::Scout) -> Vec<Fetch> {
+        let loops = self.facts.loops;
+        let fetch = |site: &plan::Site| {
+            let Decision::Prefetch(prefetch @ plan::Prefetch { generator: Generator::Scout { row }, .. }) =
+                &site.decision
+            else {
+                return None;
+            };
+            let access = (*self.accesses.get(site.access as usize)?)?;
+            let (address, _) = access.ordinary_access()?;
+            let row_start = || {
+                let a_loop = &loops.all[loops.of(access.block()?)?];
+                let (preheader, _) = a_loop.form.filter(|_| *row)?;
+                Some((preheader.terminator(), loops.analyses.expand_start(a_loop.header, address)?))
+            };
+            let (before, address) = row_start().unwrap_or((access, address));
+            Some(Fetch { before, address, lines: prefetch.lines.clone(), write: prefetch.write, access })
+        };
+        self.planned
+            .sites
+            .iter()
+            .filter(|site| scout.sites.contains(&site.access))
+            .filter_map(fetch)
+            .collect()
+    }
+
+    /// The calls that a scout follows.
+    fn followed<'p>(&self, scout: &'p plan::Scout) -> Vec<(Value, &'p plan::Call)> {
+        let found = scout.calls.iter().filter_map(|it| Some(((*self.calls.get(it.number as usize)?)?, it)));
+        found.filter(|&(call, _)| library_function(call).is_none()).collect()
+    }
+
+    fn design(&self, scout: &plan::Scout, span: Span) -> Option<Design> {
+        let (module, loops, followed) = (self.unit.module, self.facts.loops, self.followed(scout));
+        let planned = |call: Value| followed.iter().find(|it| it.0 == call).map(|it| it.1);
+        let mut lifted = lift::lift((module, self.function, loops), span, &self.fetches(scout), &|call| {
+            planned(call).is_some()
+        })?;
+        let advance = Advance::find(&mut lifted, loops);
+        let routine = &lifted.routine;
+        let calls = followed.iter().filter(|it| it.1.fetches).filter_map(|(call, _)| lifted.calls.get(call));
+        let returns =
+            routine.steps().filter(|(_, node)| scout.result && node.op == Op::Return).map(|(id, _)| id);
+        let roots: Vec<_> = lifted.prefetches.iter().flatten().chain(calls).copied().chain(returns).collect();
+        let wanted =
+            |call: Id| planned(routine.nodes[call].source).map_or(u64::MAX, |it| it.arguments.into());
+        let slice = slice::slice(routine, &roots, &|call, index| wanted(call) >> index & 1 == 1);
+        roots.iter().any(|&root| slice.is_live[root]).then_some(())?;
+
+        let (steps, advanced) =
+            advance.needed(routine, slice.live().filter(|&id| routine.nodes[id].op == Op::Carried));
+        let proofs = prove::prove(self.facts, self.function, &slice, (&advance, &advanced));
+        let stages = Some(place::place(module, &slice)).filter(|it| it.all.len() <= MOST_STAGES)?;
+        let callee = |(id, node): (Id, &super::routine::Node)| {
+            let name = match library_function(node.source) {
+                Some(name) => format!("__forerun_companion_{name}"),
+                None => self.symbol(&planned(node.source)?.callee, node.source),
+            };
+            let given = node.operands[1..].iter().enumerate().filter(|&(_, &it)| slice.is_live[it]);
+            let arguments = given.fold(0, |mask, (index, _)| mask | 1 << index) & wanted(id);
+            let is_library = library_function(node.source).is_some();
+            Some((id, Callee { descriptor: Descriptor::import(module, &name), arguments, is_library }))
+        };
+        let callees = slice.routine.steps().filter(|(_, node)| node.op == Op::Call).map(callee);
+        let callees = callees.collect::<Option<HashMap<_, _>>>()?;
+        let design = Design { slice, advance, steps, advanced, proofs, stages, callees };
+        self.explain(&design, &roots);
+        Some(design)
+    }
+
+    /// Prints a routine for `-Rpass-analysis=forerun`.
+    fn explain(&self, design: &Design, roots: &[Id]) {
+        let Design { slice, proofs, advance, .. } = design;
+        let routine = &slice.routine;
+        let kind = if routine.span == Span::Body { "companion" } else { "scout" };
+        let exactness = if proofs.is_exact { "exact" } else { "checked" };
+        let mut text =
+            format!("{kind} of {}: {exactness}, {} guesses\n", self.function.value().name(), slice.guesses);
+        let _ = routine.print(&mut text, |id| if proofs.imminent.contains(&id) { " (imminent)" } else { "" });
+        for &(carried, next) in &design.steps {
+            let computed =
+                advance.sources(routine, [next]).into_iter().filter(|&id| routine.nodes[id].block.is_some());
+            text += &format!("next carried{carried}:\n");
+            computed.for_each(|id| text += &format!("  {}\n", routine.show(id)));
+        }
+        remark(landmark(routine.nodes[roots[0]].source), Remark::Analysis, text.trim_end());
+    }
+
+    /// Writes the function's companion, and gives the name and the words of its descriptor.
+    pub fn companion(&self, scout: &plan::Scout) -> Option<(String, [Word; 4])> {
+        let design = self.design(scout, Span::Body)?;
+        let run = emit::companion(self.unit, self.function, &design);
+        let bit =
+            |id: Id| if let Op::Argument(index) = design.slice.routine.nodes[id].op { 1 << index } else { 0 };
+        let is_quiet = self.function.is_definitive() && !self.function.instructions().any(Value::may_release);
+        let flags = u64::from(is_quiet) * abi::QUIET + u64::from(design.proofs.is_exact) * abi::EXACT;
+        let words = [
+            Word::Address(self.function.value()),
+            Word::Address(run.value()),
+            Word::Number(design.slice.live().map(bit).sum()),
+            Word::Number(flags),
+        ];
+        Some((self.symbol(&self.planned.id, self.function.value()), words))
+    }
+
+    /// Writes a loop's scout.
+    pub fn scout(&self, scout: &plan::Scout, driver: &plan::Driver) -> Option<Trigger> {
+        let (in_loop, is_alone) = (driver.in_loop as usize, driver.lanes == 1);
+        let a_loop = self.facts.loops.all.get(in_loop)?;
+        let (preheader, _) = a_loop.form?;
+        let design = self
+            .design(scout, if is_alone { Span::OneIteration(in_loop) } else { Span::Iterations(in_loop) })?;
+        let descriptor = |(call, planned): (Value, &plan::Call)| {
+            (call, Descriptor::import(self.unit.module, &self.symbol(&planned.callee, call)))
+        };
+        Some(Trigger {
+            in_loop,
+            header: a_loop.header,
+            way_in: preheader.terminator(),
+            scout: emit::scout(self.unit, self.function, &design),
+            inputs: design.inputs().into_iter().map(|id| design.slice.routine.nodes[id].source).collect(),
+            is_alone,
+            calls: self.followed(scout).into_iter().map(descriptor).collect(),
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! Tells the planner, in stage 1, what a scout or a companion could compute of a function.
+//!
+//! Every call is taken to have a companion. The planner finds out which do.
+
+use std::collections::HashMap;
+
+use forerun_profile::program::{self, CallWay, Scouting};
+
+use super::advance::Advance;
+use super::lift::{self, Fetch, Lifted, library_function};
+use super::routine::{Id, Op, Span};
+use super::{signature, slice};
+use crate::ir::{Block, Function, Module, Opcode, Value};
+use crate::loops::{LoopId, Loops};
+use crate::sites::{Site, locate};
+
+/// A scout is sought in the loop around an access or a call, and in those around that, up to this many.
+const DRIVERS: usize = 3;
+/// So many calls of one kind in an iteration are worth overlapping with each other.
+const FEWEST_ALONE: usize = 4;
+/// A function that makes more calls is no mere way to a look-up.
+const MOST_CALLS: usize = 12;
+/// What an inner loop's instructions are multiplied by, where its trips are not counted.
+const USUAL_TRIPS: u32 = 8;
+
+pub struct Describer<'a> {
+    place: (&'a Module, Function, &'a Loops),
+    fetches: Vec<Fetch>,
+    calls: Vec<Value>,
+    lifted: HashMap<Span, Option<(Lifted, Advance)>>,
+}
+
+impl<'a> Describer<'a> {
+    /// `calls` are the function's, as [`crate::loops::calls`] listed them before its loops were simplified.
+    pub fn new(place: (&'a Module, Function, &'a Loops), sites: &[Site], calls: Vec<Value>) -> Self {
+        let fetch = |site: &Site| Fetch {
+            before: site.first,
+            address: site.address,
+            lines: Vec::new(),
+            write: false,
+            access: site.first,
+        };
+        Self { place, fetches: sites.iter().map(fetch).collect(), calls, lifted: HashMap::new() }
+    }
+
+    fn loops_around(&self, block: Block) -> impl Iterator<Item = LoopId> + use<'a> {
+        let loops = self.place.2;
+        loops.of(block).into_iter().flat_map(|id| loops.outward(id)).filter(|&id| !loops.all[id].is_recursion)
+    }
+
+    fn spans(&self, block: Block) -> Vec<Span> {
+        self.loops_around(block).take(DRIVERS).map(Span::Iterations).chain([Span::Body]).collect()
+    }
+
+    fn lift(&mut self, span: Span) {
+        self.lifted.entry(span).or_insert_with(|| {
+            let mut lifted = lift::lift(self.place, span, &self.fetches, &|call| self.calls.contains(&call))?;
+            let advance = Advance::find(&mut lifted, self.place.2);
+            Some((lifted, advance))
+        });
+    }
+
+    /// A bit for each argument of the function among some nodes or, in a loop, one if they differ between lanes.
+    fn inputs((lifted, advance): &(Lifted, Advance), nodes: impl IntoIterator<Item = Id>) -> u32 {
+        let bit = |id: Id| match lifted.routine.nodes[id].op {
+            Op::Argument(index) => 1 << index,
+            Op::Carried => u32::from(advance.moves(&lifted.routine, id)),
+            _ => 0,
+        };
+        nodes.into_iter().map(bit).fold(0, |mask, bit| mask | bit)
+    }
+
+    /// The same for all that a node may depend on. Where paths join, that takes in the tests of the whole span.
+    fn inputs_of(both @ (lifted, _): &(Lifted, Advance), id: Id) -> u32 {
+        let routine = &lifted.routine;
+        let data = routine.closure([id], |_| true);
+        let last_join = data
+            .iter()
+            .map(|&it| &routine.nodes[it])
+            .filter(|it| matches!(it.op, Op::Join(_)))
+            .filter_map(|it| it.block)
+            .max();
+        let in_cycle = |block: &super::routine::BasicBlock| block.inner_loop.is_some();
+        let before = routine
+            .blocks
+            .iter()
+            .enumerate()
+            .filter(|(number, it)| last_join.is_some_and(|last| *number < last || in_cycle(it)));
+        let choices =
+            before.filter(|(_, it)| it.targets.iter().flatten().count() > 1).filter_map(|(_, it)| it.test);
+        Self::inputs(both, routine.closure(choices.chain([id]), |_| true))
+    }
+
+    fn scouting(&self, span: Span, roots: &[Id]) -> Option<Scouting> {
+        let both @ (lifted, advance) = self.lifted[&span].as_ref()?;
+        let routine = &lifted.routine;
+        let slice = slice::slice(routine, roots, &|_, _| true);
+        let own_loop = routine.blocks
+            [routine.nodes[*roots.iter().find(|&&root| slice.is_live[root])?].block?]
+            .inner_loop;
+        let (_, advanced) =
+            advance.needed(routine, slice.live().filter(|&id| routine.nodes[id].op == Op::Carried));
+        // The lanes of a pointer chase would wait for each other.
+        if advanced.iter().any(|&id| {
+            routine.nodes[id].op == Op::Load && routine.nodes[id].source == routine.nodes[roots[0]].source
+        }) {
+            return None;
+        }
+        let mut scouting = Scouting {
+            in_loop: span.in_loop().map(|id| id as u32),
+            alone: matches!(span, Span::OneIteration(_)),
+            inputs: Self::inputs(both, slice.live()),
+            setup: advanced.len() as u32,
+            guesses: slice.guesses + u32::from(advanced.iter().any(|id| advance.guesses.contains_key(id))),
+            first_trip_only: slice.cuts_a_loop,
+            ..Scouting::default()
+        };
+        let certain =
+            routine.closure(roots.iter().copied(), |id| !matches!(routine.nodes[id].op, Op::Join(_)));
+        for (id, node) in slice.routine.steps() {
+            let instructions = match node.op {
+                Op::Compute | Op::Prefetch { .. } => 1,
+                Op::Load => 3,
+                _ => 0,
+            };
+            match node.block.and_then(|block| routine.blocks[block].inner_loop) {
+                None => scouting.setup += instructions,
+                inner if inner == own_loop => scouting.instructions += instructions,
+                _ => scouting.setup += USUAL_TRIPS * instructions,
+            }
+            let fetched =
+                lifted.prefetches.iter().position(|&it| node.op == Op::Wait && it == Some(node.operands[0]));
+            scouting.feeders.extend(fetched.map(|site| site as u32));
+            let call =
+                (0..).zip(&self.calls).find(|&(_, &call)| node.op == Op::Result && call == node.source);
+            if let Some((number, _)) = call.filter(|_| library_function(node.source).is_none()) {
+                if certain.contains(&id) { &mut scouting.needs } else { &mut scouting.uses }.push(number);
+            }
+        }
+        Some(scouting)
+    }
+
+    /// The ways to reach a site.
+    pub fn site(&mut self, site: usize, has_look_ahead: impl Fn(LoopId) -> bool) -> Vec<Scouting> {
+        let mut spans = self.spans(self.fetches[site].access.block().expect("an instruction"));
+        spans.retain(|span| !span.in_loop().is_some_and(&has_look_ahead));
+        let way = |span: Span| {
+            self.lift(span);
+            let both = self.lifted[&span].as_ref()?;
+            let root = both.0.prefetches[site].filter(|&root| Self::inputs_of(both, root) != 0)?;
+            self.scouting(span, &[root])
+        };
+        spans.into_iter().filter_map(way).collect()
+    }
+
+    /// How to compute what the function returns.
+    pub fn result(&mut self) -> Option<Scouting> {
+        let returns_something = |it: Value| it.is(Opcode::LLVMRet) && !it.operands().is_empty();
+        (self.calls.len() <= MOST_CALLS
+            && self.place.1.blocks().map(Block::terminator).any(returns_something))
+        .then_some(())?;
+        self.lift(Span::Body);
+        let routine = &self.lifted[&Span::Body].as_ref()?.0.routine;
+        let roots: Vec<_> =
+            routine.steps().filter(|(_, node)| node.op == Op::Return).map(|(id, _)| id).collect();
+        self.scouting(Span::Body, &roots).filter(|it| it.inputs != 0)
+    }
+
+    /// The calls that a scout could make with arguments that differ between its lanes, and those whose results are used.
+    pub fn calls(&mut self, used: &[u32]) -> Vec<program::Call> {
+        let all = self.calls.clone();
+        let mut described: Vec<_> =
+            (0..).zip(all).filter_map(|(number, call)| self.call(number, call)).collect();
+        let ways = described.iter().flat_map(|call| &call.ways);
+        let also: Vec<_> =
+            ways.flat_map(|way| way.scouting.needs.iter().chain(&way.scouting.uses)).copied().collect();
+        described.retain(|call| {
+            !call.ways.is_empty() || used.contains(&call.number) || also.contains(&call.number)
+        });
+        described
+    }
+
+    fn way_to(&mut self, call: Value, span: Span) -> Option<CallWay> {
+        self.lift(span);
+        let both @ (lifted, _) = self.lifted[&span].as_ref()?;
+        let root = *lifted.calls.get(&call)?;
+        let inputs = |&id: &Id| lifted.routine.nodes[id].is_known.then(|| Self::inputs_of(both, id));
+        let arguments: Vec<_> = lifted.routine.nodes[root].operands[1..].iter().map(inputs).collect();
+        let is_useful = |&inputs: &u32| inputs != 0 || matches!(span, Span::OneIteration(_));
+        arguments.iter().flatten().any(is_useful).then_some(())?;
+        Some(CallWay { arguments, scouting: self.scouting(span, &[root])? })
+    }
+
+    fn call(&mut self, number: u32, call: Value) -> Option<program::Call> {
+        let block = call
+            .block()
+            .filter(|it| library_function(call).is_none() && !it.terminator().is(Opcode::LLVMUnreachable))?;
+        let (own, loops) = (self.loops_around(block).next(), self.place.2);
+        let mut spans = self.spans(block);
+        spans.retain(|&span| span != Span::Body || self.calls.len() <= MOST_CALLS);
+        let is_alike = |other: &&Value| {
+            other.callee() == call.callee() && other.block().and_then(|it| loops.of(it)) == own
+        };
+        let mut ways: Vec<_> = spans.into_iter().filter_map(|span| self.way_to(call, span)).collect();
+        let has_lanes = ways.iter().any(|way| way.scouting.in_loop == own.map(|id| id as u32));
+        let alone = own.filter(|_| !has_lanes && self.calls.iter().filter(is_alike).count() >= FEWEST_ALONE);
+        ways.extend(alone.and_then(|id| self.way_to(call, Span::OneIteration(id))));
+        Some(program::Call {
+            number,
+            callee: call.callee().map(|callee| callee.value().name()),
+            signature: signature(call),
+            in_loop: own.map(|id| id as u32),
+            location: locate(call),
+            ways,
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Writes what one lane runs from one stage to the next.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+
+use forerun_runtime::prefetch::scout::abi::Request;
+
+use super::Emitter;
+use crate::facts;
+use crate::ir::{Block, Likely, Value};
+use crate::scout::flow;
+use crate::scout::place::{Stage, gives_way};
+use crate::scout::routine::{BlockId, Id, Op};
+
+impl Emitter<'_> {
+    /// Takes a lane from a stage's queue, and runs it on.
+    pub(super) fn resume(&self, stage: &Stage, entry: Value, done: Block) {
+        let builder = self.builder;
+        stage.kept.iter().for_each(|&(id, offset)| self.restore(id, entry, offset));
+        if let Some(offset) = stage.request {
+            builder.set(self.request, builder.load_any(builder.pointer, entry, offset));
+        }
+        let block = self.routine.nodes[stage.node].block.expect("a stage starts in a block");
+        let nodes = &self.routine.blocks[block].nodes;
+        let next = nodes.iter().position(|&id| id == stage.node).map_or(0, |it| it + 1);
+        if let Some(&result) = nodes.get(next).filter(|&&id| self.routine.nodes[id].op == Op::Result) {
+            self.require(
+                builder.not(builder.is_zero(builder.load_word(entry, offset_of!(Request, done)))),
+                done,
+            );
+            self.restore(result, entry, offset_of!(Request, result));
+        }
+        self.run_lane((block, next), done);
+    }
+
+    /// Writes all that a lane may run from a block's node on. When it is queued or has ended, it jumps to `done`.
+    pub(super) fn run_lane(&self, (start, skipped): (BlockId, usize), done: Block) {
+        let builder = self.builder;
+        let (mut written, mut open) = (HashMap::new(), vec![(start, skipped, builder.current_block())]);
+        while let Some((number, skipped, place)) = open.pop() {
+            builder.at_end(place);
+            let block = &self.routine.blocks[number];
+            if !block.nodes[skipped..].iter().all(|&id| self.step(id, done)) {
+                builder.jump(done);
+                continue;
+            }
+            let edges: Vec<_> =
+                block.targets.iter().map(|it| it.map_or(done, |_| builder.new_block())).collect();
+            let end = block.source.terminator();
+            match block.test.map(|test| builder.freeze(self.get(test))) {
+                None => drop(builder.jump(edges[0])),
+                Some(test) if end.condition().is_some() => {
+                    drop(builder.branch(test, Likely::Unknown, edges[0], edges[1]))
+                }
+                Some(test) => builder.repeat_switch(end, test, &edges),
+            }
+            for (target, edge) in
+                block.targets.iter().zip(edges).filter_map(|(target, edge)| Some(((*target)?, edge)))
+            {
+                builder.at_end(edge);
+                let goes_on = self.cross(number, target);
+                let first_time = || {
+                    open.push((target, 0, builder.new_block()));
+                    open[open.len() - 1].2
+                };
+                builder.jump(if goes_on { *written.entry(target).or_insert_with(first_time) } else { done });
+            }
+        }
+    }
+
+    /// Sets the joins for an edge, and says whether all have a value on it.
+    fn cross(&self, from: BlockId, to: BlockId) -> bool {
+        let routine = self.routine;
+        // A cycle through a stage pays there.
+        let runs_on =
+            |block: BlockId| !routine.blocks[block].nodes.iter().any(|&id| gives_way(&routine.nodes[id].op));
+        if to <= from && runs_on(from) && flow::reachable(routine, to, |block, _| runs_on(block))[from] {
+            self.burn(self.builder.number(1));
+        }
+        let joins =
+            routine.blocks[to].nodes.iter().filter(|&&id| matches!(routine.nodes[id].op, Op::Join(_)));
+        let value = |&id: &Id| {
+            Some((id, self.get(routine.incoming(id, from).filter(|&it| self.design.slice.is_live[it])?)))
+        };
+        let Some(values) = joins.map(value).collect::<Option<Vec<_>>>() else { return false };
+        values.into_iter().for_each(|(id, value)| self.set(id, value));
+        true
+    }
+
+    /// Writes a node, and says whether the lane runs on behind it.
+    fn step(&self, id: Id, done: Block) -> bool {
+        let (builder, node) = (self.builder, &self.routine.nodes[id]);
+        match &node.op {
+            Op::Compute | Op::Forwarded | Op::Load => {
+                let operands = if node.op == Op::Load { &node.operands[..1] } else { &node.operands };
+                self.set(id, self.compute(id, operands.iter().map(|&it| self.get(it)).collect(), done));
+            }
+            Op::Prefetch { lines, write } => {
+                let address = self.get(node.operands[0]);
+                lines.iter().for_each(|&line| {
+                    builder.prefetch(builder.offset(address, builder.number(line as u64)), *write)
+                });
+            }
+            Op::Return => {
+                let request = builder.get(self.request);
+                builder.store_any(request, offset_of!(Request, result), self.get(node.operands[0]));
+                builder.store_word(request, offset_of!(Request, done), builder.number(1));
+            }
+            Op::Wait | Op::Call => self.enqueue(id, done),
+            _ => {}
+        }
+        !gives_way(&node.op)
+    }
+
+    /// A node's value. If it cannot be had safely, the lane jumps to `stop`.
+    pub(super) fn compute(&self, id: Id, operands: Vec<Value>, stop: Block) -> Value {
+        let node = &self.routine.nodes[id];
+        match node.op {
+            Op::Load => self.load(id, operands[0], stop),
+            Op::Compute => {
+                let value = facts::repeat(self.builder, node.source, operands);
+                self.builder.keep_branchless(value);
+                value
+            }
+            _ => operands[0],
+        }
+    }
+
+    fn enqueue(&self, id: Id, stop: Block) {
+        let builder = self.builder;
+        let mut stages = self.design.stages.all.iter().zip(&self.ends);
+        let (stage, &end) = stages.find(|(stage, _)| stage.node == id).expect("it starts a stage");
+        let entry = builder.get(end);
+        if self.routine.nodes[id].op == Op::Call {
+            self.write_request(stage, entry, stop);
+        }
+        stage.kept.iter().for_each(|&(kept, offset)| builder.store_any(entry, offset, self.get(kept)));
+        stage
+            .request
+            .into_iter()
+            .for_each(|offset| builder.store_any(entry, offset, builder.get(self.request)));
+        builder.set(end, builder.field(entry, stage.stride as usize));
+    }
+}

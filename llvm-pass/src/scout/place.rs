@@ -1,0 +1,126 @@
+//! Cuts a sliced routine into stages. A stage starts where lanes give way, at a wait or a call, and has a queue.
+//!
+//! A lane has no memory of its own. What it still needs goes into its entry of the queue.
+
+use std::collections::{BTreeSet, HashMap};
+
+use forerun_runtime::prefetch::scout::abi::{MAX_LANES, Request};
+
+use super::lift::TEMPORARY_BYTES;
+use super::routine::{BlockId, Id, Op, Routine};
+use super::slice::Slice;
+use crate::ir::Module;
+
+/// The stages, in the order of the routine.
+pub struct Stages {
+    pub all: Vec<Stage>,
+    /// The bytes of all queues.
+    pub bytes: u64,
+}
+
+pub struct Stage {
+    /// Its wait or call.
+    pub node: Id,
+    /// The nodes that are kept, and where in an entry.
+    pub kept: Vec<(Id, usize)>,
+    /// For a call, where in an entry each temporary lies.
+    pub temporaries: HashMap<Id, usize>,
+    /// Where a companion keeps the address of its caller's request, if it has a result to give.
+    pub request: Option<usize>,
+    /// The bytes of an entry, and where the queue starts.
+    pub stride: u64,
+    pub offset: u64,
+    /// The first stage that a lane may enter next, if that is this one or an earlier one.
+    pub goes_back_to: Option<usize>,
+}
+
+pub fn gives_way(op: &Op) -> bool {
+    matches!(op, Op::Wait | Op::Call)
+}
+
+/// Whether a node's value is a lane's own, and so has to be kept.
+pub fn is_kept(op: &Op) -> bool {
+    !matches!(op, Op::Fixed | Op::Prefetch { .. } | Op::Wait | Op::Call | Op::Return | Op::Temporary(_))
+}
+
+pub fn place(module: &Module, slice: &Slice) -> Stages {
+    let routine = &slice.routine;
+    let returns = routine.steps().any(|(_, node)| node.op == Op::Return);
+    let (live, mut bytes) = (live_after_stages(slice), 0);
+    let starts: Vec<_> = routine.steps().filter(|(_, node)| gives_way(&node.op)).map(|(id, _)| id).collect();
+    let stage = |(number, &id): (usize, &Id)| {
+        let node = &routine.nodes[id];
+        let mut end =
+            if node.op == Op::Call { size_of::<Request>() + 8 * (node.operands.len() - 1) } else { 0 };
+        let mut take = |bytes: u64| {
+            end += bytes.next_multiple_of(8) as usize;
+            end - bytes.next_multiple_of(8) as usize
+        };
+        let is_temporary = |&&it: &&Id| slice.is_live[it] && matches!(routine.nodes[it].op, Op::Temporary(_));
+        let temporaries =
+            node.operands.iter().filter(is_temporary).map(|&it| (it, take(TEMPORARY_BYTES))).collect();
+        let kept =
+            live[&id].iter().map(|&it| (it, take(module.size_of(routine.nodes[it].source.ty())))).collect();
+        let request = returns.then(|| take(8));
+        let next = next_stages(routine, id)
+            .into_iter()
+            .filter_map(|it| starts.iter().position(|&start| start == it));
+        let goes_back_to = next.min().filter(|&first| first <= number);
+        bytes += MAX_LANES * end as u64;
+        Stage {
+            node: id,
+            kept,
+            temporaries,
+            request,
+            stride: end as u64,
+            offset: bytes - MAX_LANES * end as u64,
+            goes_back_to,
+        }
+    };
+    Stages { all: starts.iter().enumerate().map(stage).collect(), bytes }
+}
+
+/// The waits and calls that a lane may come to first after a node.
+fn next_stages(routine: &Routine, after: Id) -> Vec<Id> {
+    let block = routine.nodes[after].block.expect("it is in a block");
+    let skipped = routine.blocks[block].nodes.iter().position(|&id| id == after).map_or(0, |it| it + 1);
+    let (mut open, mut seen, mut found) = (vec![(block, skipped)], BTreeSet::new(), Vec::new());
+    while let Some((block, skipped)) = open.pop() {
+        match routine.blocks[block].nodes[skipped..].iter().find(|&&id| gives_way(&routine.nodes[id].op)) {
+            Some(&id) => found.push(id),
+            None => open.extend(routine.successors(block).filter(|&it| seen.insert(it)).map(|it| (it, 0))),
+        }
+    }
+    found
+}
+
+/// For each wait and call, the values that are used after it.
+fn live_after_stages(slice: &Slice) -> HashMap<Id, BTreeSet<Id>> {
+    let routine = &slice.routine;
+    let (mut at_start, mut after) = (vec![BTreeSet::new(); routine.blocks.len()], HashMap::new());
+    let counts = |id: &Id| slice.is_live[*id] && is_kept(&routine.nodes[*id].op);
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (number, block) in routine.blocks.iter().enumerate().rev() {
+            let taken = |next: BlockId| {
+                routine.blocks[next].nodes.iter().filter_map(move |&id| routine.incoming(id, number))
+            };
+            let later =
+                routine.successors(number).flat_map(|next| at_start[next].iter().copied().chain(taken(next)));
+            let mut live: BTreeSet<_> = later.chain(block.test).filter(counts).collect();
+            for &id in block.nodes.iter().rev() {
+                let node = &routine.nodes[id];
+                live.remove(&id);
+                if gives_way(&node.op) {
+                    after.insert(id, live.clone());
+                }
+                if !matches!(node.op, Op::Join(_) | Op::Result) {
+                    live.extend(node.operands.iter().copied().filter(counts));
+                }
+            }
+            changed |= live != at_start[number];
+            at_start[number] = live;
+        }
+    }
+    after
+}

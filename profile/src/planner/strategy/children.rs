@@ -1,0 +1,22 @@
+//! Fetches for every node that a search may go to next, while it still compares at the present one.
+
+use super::{Candidate, Proposal};
+use crate::plan::{Generator, Reason};
+use crate::planner::Options;
+use crate::planner::heat::Heat;
+
+/// The next node's miss overlaps only with what the present node still waits for: at best, as long again.
+const OVERLAP: f64 = 0.5;
+
+pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
+    let (own, host) = (heat.loop_of(site), heat.site(site).in_loop as usize);
+    let candidate = |instructions: u32| Candidate {
+        // The first node of each search gets nothing.
+        coverage: OVERLAP * own.over_iterations(|trips| 1.0 - trips.recip()),
+        shortfall: Reason::ShortLoop,
+        instructions: f64::from(instructions) * heat.sites[site].accesses,
+        host,
+        ..Candidate::at_each_access(heat, site, Generator::Children, 0.0, 0.0)
+    };
+    Vec::from_iter(heat.site(site).children.map(candidate).map(Ok))
+}
