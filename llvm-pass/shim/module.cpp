@@ -17,9 +17,10 @@ Function *forerun_add_function(Module *M, const char *Name, size_t Length, Funct
   return Function::createWithDefaultAttr(Type, GlobalValue::ExternalLinkage, 0, StringRef(Name, Length), M);
 }
 
-// A private function that returns nothing, for the processor that `Model` is compiled for.
-Function *forerun_add_helper(Function *Model, const char *Suffix, Type *const *Parameters, size_t Count) {
-  auto *Signature = FunctionType::get(Type::getVoidTy(Model->getContext()), ArrayRef(Parameters, Count), false);
+// A private function, for the processor that `Model` is compiled for.
+Function *forerun_add_helper(Function *Model, const char *Suffix, Type *Result, Type *const *Parameters, size_t Count) {
+  auto *Signature =
+      FunctionType::get(Result ? Result : Type::getVoidTy(Model->getContext()), ArrayRef(Parameters, Count), false);
   Function *Helper = Function::createWithDefaultAttr(Signature, GlobalValue::InternalLinkage, 0,
                                                      Model->getName() + Suffix, Model->getParent());
   for (const char *Name : {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width"})

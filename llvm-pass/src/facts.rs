@@ -12,23 +12,26 @@ pub const WIDEST_LOAD: u64 = 64;
 const MOST_BLOCKS: usize = 200;
 
 /// The pointer that an address is a constant number of bytes from, and the least and the greatest such number.
-/// They differ where a select chooses between fields, as between a node's children.
+/// They differ where a select or a phi chooses between fields, as between a node's children.
 pub fn around(address: Value) -> (Value, i64, i64) {
     let (root, offset) = address.without_constant_offsets();
-    let choice =
-        |left: i64, right: i64| (offset.wrapping_add(left.min(right)), offset.wrapping_add(left.max(right)));
-    let chosen = || match root.operands()[..] {
-        [_, left, right] if root.is(Opcode::LLVMSelect) => {
-            let ((left, one), (right, other)) =
-                (left.without_constant_offsets(), right.without_constant_offsets());
-            (left == right).then(|| (left, choice(one, other)))
-        }
+    let fields = |ways: &[Value]| ways.iter().map(|way| way.without_constant_offsets()).collect();
+    let ways: Vec<_> = match root.operands()[..] {
+        [_, left, right] if root.is(Opcode::LLVMSelect) => fields(&[left, right]),
+        ref ways if root.is(Opcode::LLVMPHI) => fields(ways),
         [object, index] if root.indexes_bytes() && index.is(Opcode::LLVMSelect) => {
-            Some((object, choice(index.operand(1).as_integer()?, index.operand(2).as_integer()?)))
+            let offsets = index.operands()[1..].iter().map(|it| Some((object, it.as_integer()?))).collect();
+            Option::unwrap_or_default(offsets)
         }
-        _ => None,
+        _ => Vec::new(),
     };
-    chosen().map_or((root, offset, offset), |(object, (least, most))| (object, least, most))
+    let offsets = || ways.iter().map(|&(_, more)| offset.wrapping_add(more));
+    match (ways.first(), offsets().min().zip(offsets().max())) {
+        (Some(&(object, _)), Some((least, most))) if ways.iter().all(|it| it.0 == object) => {
+            (object, least, most)
+        }
+        _ => (root, offset, offset),
+    }
 }
 
 /// Whether control passes on from an instruction, and it neither maps nor unmaps memory.

@@ -154,7 +154,7 @@ fn shapes(loops: &Loops, described: &program::Function) -> Vec<(LoopId, Shape)> 
             return Shape::Versioned { skeleton, keeps_original };
         }
         let way_in = a_loop.form.map(|(preheader, _)| preheader.terminator());
-        Shape::Tested { header: a_loop.header, way_in, is_body: a_loop.is_recursion }
+        Shape::Tested { header: a_loop.header, way_in, is_body: a_loop.is_body }
     };
     (0..loops.all.len()).filter(|&id| wanted[id]).map(|id| (id, shape(id))).collect()
 }

@@ -12,6 +12,7 @@ extern crate llvm_sys_221 as llvm_sys;
 
 mod attributes;
 mod callgraph;
+mod counter;
 mod entry;
 mod exempt;
 mod facts;

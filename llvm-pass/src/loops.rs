@@ -1,21 +1,23 @@
-//! A function's loops, as both stages see them. A recursive function's body is its outermost loop.
+//! A function's loops, as both stages see them. The body of a function that is recursive, or that moves a
+//! [`Counter`] on, is its outermost loop.
 
 use std::collections::{HashMap, HashSet};
 
+use crate::counter::Counter;
 use crate::ir::{Analyses, Block, Function, Manager, Opcode, Value};
 
 /// A loop's position in [`Loops::all`].
 pub type LoopId = usize;
 
 pub struct Loop {
-    /// For a recursive body, the function's entry.
+    /// For a body, the function's entry.
     pub header: Block,
     pub parent: Option<LoopId>,
     /// With those of inner loops, in the function's order.
     pub blocks: Vec<Block>,
     /// The preheader and the latch, if it is a real loop that may be copied.
     pub form: Option<(Block, Block)>,
-    pub is_recursion: bool,
+    pub is_body: bool,
     pub is_innermost: bool,
     /// Whether it makes a call that may come back to this function.
     pub recurses: bool,
@@ -28,6 +30,8 @@ pub struct Loops {
     pub analyses: Analyses,
     /// Each after its parent.
     pub all: Vec<Loop>,
+    /// If the function has one, and is not recursive.
+    pub counter: Option<Counter>,
     innermost: HashMap<Block, LoopId>,
 }
 
@@ -54,9 +58,11 @@ impl Loops {
     /// Finds the loops, and brings them into simplified and closed form.
     pub fn new(function: Function, recursions: &HashMap<Function, u32>, manager: Manager) -> Self {
         let analyses = Analyses::new(function, manager);
-        let mut loops = Self { analyses, all: Vec::new(), innermost: HashMap::new() };
         let cycle = recursions.get(&function);
-        let outermost = cycle.map(|_| loops.add(function.entry(), None, true));
+        let counter = cycle.is_none().then(|| Counter::of(function)).flatten();
+        let mut loops = Self { analyses, all: Vec::new(), counter, innermost: HashMap::new() };
+        let outermost =
+            (cycle.is_some() || counter.is_some()).then(|| loops.add(function.entry(), None, true));
         let mut ids = HashMap::new();
         for block in function.blocks() {
             let headers: Vec<_> =
@@ -82,7 +88,7 @@ impl Loops {
         loops
     }
 
-    fn add(&mut self, header: Block, parent: Option<LoopId>, is_recursion: bool) -> LoopId {
+    fn add(&mut self, header: Block, parent: Option<LoopId>, is_body: bool) -> LoopId {
         if let Some(parent) = parent {
             self.all[parent].is_innermost = false;
         }
@@ -92,7 +98,7 @@ impl Loops {
             parent,
             blocks,
             form,
-            is_recursion,
+            is_body,
             is_innermost: true,
             recurses: false,
             is_counted: false,
@@ -102,7 +108,7 @@ impl Loops {
 
     fn find_form(&mut self, id: LoopId) {
         let a_loop = &self.all[id];
-        if a_loop.is_recursion || !a_loop.blocks.iter().all(|&block| can_copy(block)) {
+        if a_loop.is_body || !a_loop.blocks.iter().all(|&block| can_copy(block)) {
             return;
         }
         let Some((preheader, latch)) = self.analyses.simple_form(a_loop.header) else { return };

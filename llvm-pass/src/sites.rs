@@ -127,7 +127,7 @@ fn stands_still(loops: &Loops, in_loop: LoopId, address: Value) -> bool {
     let fixed = root.is_constant() || root.is(Opcode::LLVMAlloca);
     let moves = |id: LoopId| {
         let a_loop = &loops.all[id];
-        a_loop.is_recursion || loops.analyses.step(address, a_loop.header) != Some(Step::Constant(0))
+        a_loop.is_body || loops.analyses.step(address, a_loop.header) != Some(Step::Constant(0))
     };
     fixed || !loops.outward(in_loop).any(moves)
 }
@@ -180,8 +180,7 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
         .look_aheads
         .iter()
         .any(|it| it.in_loop == description.in_loop && !it.could_fault && !it.skips);
-    let step =
-        (!loops.all[own].is_recursion).then(|| loops.analyses.step(site.address, loops.all[own].header));
+    let step = (!loops.all[own].is_body).then(|| loops.analyses.step(site.address, loops.all[own].header));
     description.motion = match step.flatten() {
         Some(Step::Constant(bytes)) => Motion::Stride(bytes),
         Some(Step::Invariant) => Motion::InvariantStride,
@@ -190,8 +189,8 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
     };
     // A span bounds the footprint only while the base stays put.
     let base = base_of(site.address);
-    let base = if base.is_simple_load() && !loops.all[own].is_recursion { base.operand(0) } else { base };
-    let recursive = loops.outward(own).any(|id| loops.all[id].is_recursion);
+    let base = if base.is_simple_load() && !loops.all[own].is_body { base.operand(0) } else { base };
+    let recursive = loops.outward(own).any(|id| loops.all[id].is_body);
     if base.is_constant() || (!recursive && !loops.outward(own).any(|id| loops.computes(id, base))) {
         let span = loops
             .analyses
@@ -207,13 +206,15 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
     let describe = |(id, a_loop): (LoopId, &loops::Loop)| {
         let own_blocks = || a_loop.blocks.iter().filter(move |&&block| loops.of(block) == Some(id));
         let own = || own_blocks().flat_map(|block| block.instructions());
-        let whole_function = a_loop.is_recursion || a_loop.recurses;
+        let whole_function = a_loop.is_body || a_loop.recurses;
         program::Loop {
             parent: a_loop.parent.map(|parent| parent as u32),
             location: locate(a_loop.header.start()),
             body: false,
-            releases: a_loop.instructions().any(Value::may_release),
-            recursion: a_loop.is_recursion,
+            moves_counter: !a_loop.is_body
+                && loops.counter.is_some_and(|counter| own().any(|it| counter.is_written_by(it))),
+            releases: a_loop.is_body || a_loop.instructions().any(Value::may_release),
+            recursion: a_loop.is_body,
             recurses: a_loop.recurses,
             instructions: own().filter(|instruction| !instruction.is(Opcode::LLVMPHI)).count() as u32,
             relaxed_arithmetic: a_loop.instructions().any(Value::is_relaxed_arithmetic),

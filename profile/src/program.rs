@@ -70,15 +70,19 @@ pub struct Loop {
     pub parent: Option<u32>,
     /// Where its header stands.
     pub location: Location,
-    /// Whether this is all that lies outside the loops of a function that is not recursive.
+    /// Whether this is all that lies outside the loops of any other function.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub body: bool,
-    /// Whether this is a recursive function's body, which encloses its loops.
+    /// Whether this is a body that encloses its function's loops: that of a recursive function, or of one whose calls
+    /// move a position on.
     pub recursion: bool,
     /// Whether it makes a call that may come back, so that only the whole function can be switched.
     pub recurses: bool,
     /// Its instructions, without those of inner loops.
     pub instructions: u32,
+    /// Whether each of its iterations may move that position on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub moves_counter: bool,
     /// Whether it or an inner loop has a call that may free memory.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub releases: bool,

@@ -23,6 +23,7 @@ unsafe extern "C" {
     fn forerun_add_helper(
         model: Function,
         suffix: *const c_char,
+        result: LLVMTypeRef,
         types: *const Type,
         count: usize,
     ) -> Function;
@@ -144,9 +145,16 @@ impl Module {
         llvm!(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(self.raw()), ty.0))
     }
 
-    /// An empty private function without a result, named after `model` and compiled for the same processor.
-    pub fn helper(&self, model: Function, suffix: &CStr, parameters: &[Type]) -> Function {
-        llvm!(forerun_add_helper(model, suffix.as_ptr(), parameters.as_ptr(), parameters.len()))
+    /// An empty private function, named after `model` and compiled for the same processor.
+    pub fn helper(
+        &self,
+        model: Function,
+        suffix: &CStr,
+        result: Option<Type>,
+        parameters: &[Type],
+    ) -> Function {
+        let result = result.map_or(std::ptr::null_mut(), |ty| ty.0);
+        llvm!(forerun_add_helper(model, suffix.as_ptr(), result, parameters.as_ptr(), parameters.len()))
     }
 
     /// The address of a constant that some module of this program or library may [export](Self::export), or null.

@@ -344,6 +344,16 @@ impl Value {
         (file, llvm!(LLVMGetDebugLocLine(self.0)), llvm!(LLVMGetDebugLocColumn(self.0)))
     }
 
+    /// The bytes of a global constant that the linker is sure to find.
+    pub fn size_of_constant(self) -> Option<u64> {
+        Self::new(llvm!(LLVMIsAGlobalVariable(self.0)))
+            .filter(|_| llvm!(LLVMIsGlobalConstant(self.0)) != 0)?;
+        let is_weak = llvm!(LLVMGetLinkage(self.0)) == LLVMLinkage::LLVMExternalWeakLinkage;
+        let ty =
+            Some(Type(llvm!(LLVMGlobalGetValueType(self.0)))).filter(|ty| ty.is_storable() && !is_weak)?;
+        Some(llvm!(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(LLVMGetGlobalParent(self.0)), ty.0)))
+    }
+
     /// The text of a global that holds a string.
     pub fn as_string(self) -> Option<String> {
         Self::new(llvm!(LLVMIsAGlobalVariable(self.0)))?;

@@ -30,6 +30,7 @@ enum Future {
 /// The way to a site's address at each of the nodes that may come next.
 pub struct Children {
     address: Future,
+    offset: i64,
     /// The present node, the offsets of its links, and their type.
     node: Value,
     links: Vec<i64>,
@@ -52,11 +53,8 @@ struct Search<'a> {
 fn links(value: Value, depth: u32) -> Option<(Value, BTreeSet<i64>)> {
     let ways = match value.opcode()? {
         Opcode::LLVMLoad if value.is_simple_load() && !facts::has_tagged_memory(value) => {
-            let chosen = value.operand(0).incoming().into_iter().map(|(address, _)| around(address));
-            let mut fields: Vec<_> = chosen.collect();
-            fields.extend(fields.is_empty().then(|| around(value.operand(0))));
-            let offsets = fields.iter().flat_map(|&(_, least, most)| [least, most]).collect();
-            return fields.iter().all(|it| it.0 == fields[0].0).then_some((fields[0].0, offsets));
+            let (node, least, most) = around(value.operand(0));
+            return Some((node, [least, most].into()));
         }
         Opcode::LLVMPHI if depth > 0 => value.operands(),
         Opcode::LLVMSelect if depth > 0 => value.operands()[1..].to_vec(),
@@ -127,7 +125,8 @@ impl Children {
         let loops = facts.loops;
         let (_, latch) = loops.all[id].form?;
         let mut search = Search { facts, id, choice: None, room: MOST_VALUES };
-        let address = search.future(address, true)?;
+        let (object, offset, _) = around(address);
+        let address = search.future(object, true)?;
         let (link, node, offsets) = search.choice.clone().filter(|it| it.2.len() <= MOST_LINKS)?;
         let size = if link.ty().is_pointer() {
             8
@@ -145,6 +144,7 @@ impl Children {
         let extent = (sure.0.min(*offsets.first()?), sure.1.max(offsets.last()?.saturating_add(size - 1)));
         (extent.0 >= -WIDEST_NODE && extent.1 <= WIDEST_NODE).then(|| Self {
             address,
+            offset,
             node,
             links: offsets.into_iter().collect(),
             ty: link.ty(),
@@ -183,7 +183,9 @@ impl Children {
                 for (children, prefetch) in together {
                     for &offset in &children.links {
                         let load = || builder.opaque_load(first.ty, builder.field(node, offset as usize));
-                        prefetch(value(builder, &children.address, *read.entry(offset).or_insert_with(load)));
+                        let object =
+                            value(builder, &children.address, *read.entry(offset).or_insert_with(load));
+                        prefetch(builder.field(object, children.offset as usize));
                     }
                 }
             });

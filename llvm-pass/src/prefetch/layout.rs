@@ -10,10 +10,12 @@ use forerun_model::parametric::Number::Constant;
 use forerun_profile::plan::{Decision, Generator, Plan};
 use forerun_runtime::prefetch::abi;
 
+use crate::scout::Trigger;
+
 pub struct Layout {
     /// By the positions of the function and of the site in the plan: a slot, then the generator's state.
     offsets: HashMap<(usize, usize), u64>,
-    /// Likewise, by the position of a scout that has a driver: a slot.
+    /// Likewise, by the position of a scout that has a driver: a slot, then its trigger's state.
     scouts: HashMap<(usize, usize), u64>,
     pub bytes: u64,
     /// Differs between plans and versions, so that objects built with different ones can be linked together.
@@ -49,7 +51,7 @@ impl Layout {
             }
             for (number, scout) in function.scouts.iter().enumerate() {
                 scouts.insert((index, number), bytes);
-                bytes += scout.driver.as_ref().map_or(0, |_| abi::SLOT_BYTES);
+                bytes += scout.driver.as_ref().map_or(0, |_| abi::SLOT_BYTES + Trigger::STATE_BYTES);
                 hasher.write(format!("{:?} {scout:?}", function.id).as_bytes());
             }
         }

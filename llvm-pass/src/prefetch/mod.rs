@@ -167,7 +167,8 @@ fn apply(
     }
     for &(own_choice, scout, driver, offset) in driven.iter().filter(|it| !is_relaxed(outermost(it.0))) {
         let Some(trigger) = scouts.scout(scout, driver) else { continue };
-        let region = Region::of(&mut regions, outermost(own_choice), trigger.header.start());
+        let region =
+            Region::of(&mut regions, outermost(own_choice), loops.all[trigger.in_loop].header.start());
         region.scouts.push(ScoutTask { trigger, driver, offset });
     }
     regions.iter_mut().for_each(|region| region.survey(&loops, plan));
@@ -192,7 +193,7 @@ fn governed_loop(loops: &Loops, access: Value, prefetch: &plan::Prefetch) -> Res
 fn switched_loop(loops: &Loops, own: LoopId, out: u32) -> Result<LoopId, Reason> {
     let id = loops.outward(own).take(out as usize + 1).last().unwrap_or(own);
     let a_loop = &loops.all[id];
-    if a_loop.is_recursion || a_loop.recurses {
+    if a_loop.is_body || a_loop.recurses {
         let whole = loops.outward(id).last().unwrap_or(id);
         loops::can_delegate(a_loop.header.function()).then_some(whole).ok_or(Reason::Unclonable)
     } else {
@@ -230,7 +231,7 @@ fn look_aheads(
     let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };
     let length = match trips {
         _ if outer > 0 => Length::Middling,
-        ..SHORT_ROW if !loops.all[region].is_recursion => Length::ShortIn(region),
+        ..SHORT_ROW if !loops.all[region].is_body => Length::ShortIn(region),
         LONG_LOOP.. => Length::Long,
         _ => Length::Middling,
     };

@@ -54,7 +54,7 @@ pub struct Region<'a> {
     location: Location,
     /// Its `abi::Region`, once that has been written.
     pub description: OnceCell<Value>,
-    pub is_recursion: bool,
+    pub is_body: bool,
     /// Whether its arithmetic must exist only once, so that it prefetches a block at a time, from outside.
     pub in_blocks: bool,
     /// Whether it makes a call, which could lead back to it.
@@ -116,10 +116,10 @@ impl<'a> Region<'a> {
     /// Notes what is needed of the analyses, once all tasks are known.
     pub fn survey(&mut self, loops: &Loops, plan: &Plan) {
         let a_loop = &loops.all[self.id];
-        self.is_recursion = a_loop.is_recursion;
+        self.is_body = a_loop.is_body;
         self.in_blocks = plan.governor && a_loop.instructions().any(Value::is_relaxed_arithmetic);
-        self.calls = a_loop.is_recursion
-            || a_loop.instructions().any(|it| it.may_run_a_function() && !it.calls("llvm."));
+        self.calls =
+            a_loop.is_body || a_loop.instructions().any(|it| it.may_run_a_function() && !it.calls("llvm."));
         let mut within =
             (0..loops.all.len()).filter(|&id| loops.encloses(self.id, id)).map(|id| &loops.all[id]);
         self.needs_aliases = a_loop.header.function().has_parameter_with("noalias")
@@ -219,7 +219,7 @@ impl<'a> Region<'a> {
     /// Writes code before an instruction. In a recursive function it runs only if the orders say so.
     fn insert(&self, switch: &Switch, frame: &Frame, place: Value, write: impl FnOnce()) {
         let builder = switch.builder;
-        builder.insert_before(place, || match frame.orders.filter(|_| self.is_recursion) {
+        builder.insert_before(place, || match frame.orders.filter(|_| self.is_body) {
             Some(orders) => builder.when(switch.runs(orders, abi::PREFETCHING), Likely::NearlyAlways, write),
             None => write(),
         });
@@ -292,7 +292,8 @@ impl<'a> Region<'a> {
             let block = builder.field(orders.slot, self.offset().wrapping_neg() as usize);
             let lanes = switch.distance(frame.orders, scout.driver.lanes);
             let insert = |place, write: &dyn Fn()| self.insert(switch, frame, place, write);
-            scout.trigger.write(builder, (block, lanes), (&gaps, &self.releases), insert);
+            let state = builder.field(block, (scout.offset + abi::SLOT_BYTES) as usize);
+            scout.trigger.write(builder, [block, state, lanes], (&gaps, &self.releases), insert);
         }
     }
 

@@ -53,7 +53,7 @@ impl Switch<'_> {
         let flags = (abi::VERSION << abi::VERSION_SHIFT)
             | flag(self.plan.governor, abi::GOVERNED)
             | flag(!self.plan.fixed_distance && !region.in_blocks, abi::TUNABLE)
-            | flag(region.is_recursion, abi::RECURSION)
+            | flag(region.is_body, abi::RECURSION)
             | flag(region.skeleton.as_ref().is_some_and(|it| it.is_counted()), abi::COUNTED);
         let name = function.value().name();
         let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), region.place());

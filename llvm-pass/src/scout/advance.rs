@@ -49,7 +49,10 @@ impl Search<'_> {
                         Op::Carried => 2,
                         _ => 3,
                     });
-                    let way = ways.into_iter().find(|&it| self.can_compute(it));
+                    // A step is no good guess beside a way that moves it by an unknown amount, as a stack's top moves.
+                    let known: Vec<_> = ways.iter().copied().filter(|&it| self.can_compute(it)).collect();
+                    let stays = |it: &Id| matches!(routine.nodes[*it].op, Op::Carried | Op::Join(_));
+                    let way = known.iter().copied().find(|it| known.len() == ways.len() || stays(it));
                     way.map(|way| self.guesses.insert(id, way)).is_some()
                 }
                 _ => false,
@@ -62,11 +65,15 @@ impl Search<'_> {
 impl Advance {
     /// Also marks as unknown whatever rests on a carried value that cannot be followed.
     pub fn find(lifted: &mut Lifted, loops: &Loops) -> Self {
-        let Span::Iterations(id) = lifted.routine.span else { return Self::default() };
-        let (routine, mut lost) = (&lifted.routine, BTreeSet::new());
+        let id = match lifted.routine.span {
+            Span::Iterations(id) => id,
+            Span::Calls(_) => return Self { steps: lifted.carried.clone(), ..Self::default() },
+            Span::OneIteration(_) | Span::Body => return Self::default(),
+        };
+        let (routine, mut lost, mut carried) = (&lifted.routine, BTreeSet::new(), lifted.carried.clone());
         let mut advance = loop {
             let mut search = Search { routine, lost: &lost, guesses: HashMap::new(), seen: HashMap::new() };
-            let (steps, failed): (Vec<_>, Vec<_>) = (lifted.carried.iter().copied())
+            let (steps, failed): (Vec<_>, Vec<_>) = (carried.iter().copied())
                 .partition(|&(carried, next)| !lost.contains(&carried) && search.can_compute(next));
             if failed.len() == lost.len() {
                 let exits = exits(routine, loops, id);
@@ -79,7 +86,13 @@ impl Advance {
                     guesses: search.guesses,
                 };
             }
-            lost.extend(failed.into_iter().map(|(carried, _)| carried));
+            // A variable in memory that cannot be followed, such as a queue's end, is taken to stay.
+            let is_in_memory =
+                |step: &(Id, Id)| failed.contains(step) && !routine.nodes[step.0].operands.is_empty();
+            match carried.iter_mut().find(|step| is_in_memory(step)) {
+                Some(step) => step.1 = step.0,
+                None => lost.extend(failed.into_iter().map(|(carried, _)| carried)),
+            }
         };
         // A test that waits for a miss would make the lanes wait for each other.
         for (test, outcome) in std::mem::take(&mut advance.tests) {
@@ -134,7 +147,7 @@ impl Advance {
         self.steps.iter().filter(|it| it.0 == carried).any(|&(_, next)| {
             let sources = self.sources(routine, [next]);
             let any = |ops: &[Op]| sources.iter().any(|&it| ops.contains(&routine.nodes[it].op));
-            any(&[Op::Carried]) && any(&[Op::Compute, Op::Load])
+            any(&[Op::Carried]) && (any(&[Op::Compute, Op::Load]) || matches!(routine.span, Span::Calls(_)))
         })
     }
 }

@@ -12,7 +12,7 @@ use super::advance::Advance;
 use super::emit::{self, Callee, Descriptor, Design};
 use super::lift::{self, Fetch, library_function};
 use super::routine::{Id, Op, Span};
-use super::trigger::Trigger;
+use super::trigger::{Start, Trigger};
 use super::{place, prove, slice};
 use crate::facts::Facts;
 use crate::ir::{Function, Remark, Value, Word, remark};
@@ -158,21 +158,34 @@ impl Scouts<'_> {
 
     /// Writes a loop's scout.
     pub fn scout(&self, scout: &plan::Scout, driver: &plan::Driver) -> Option<Trigger> {
-        let (in_loop, is_alone) = (driver.in_loop as usize, driver.lanes == 1);
-        let a_loop = self.facts.loops.all.get(in_loop)?;
-        let (preheader, _) = a_loop.form?;
-        let design = self
-            .design(scout, if is_alone { Span::OneIteration(in_loop) } else { Span::Iterations(in_loop) })?;
+        let (loops, in_loop) = (self.facts.loops, driver.in_loop as usize);
+        let a_loop = loops.all.get(in_loop)?;
+        let (span, start) = match a_loop.form {
+            None => {
+                loops.counter.filter(|_| a_loop.is_body).map(|it| (Span::Calls(it), Start::Counter(it)))?
+            }
+            Some((preheader, _)) => {
+                let start = Start::Header {
+                    header: a_loop.header,
+                    way_in: preheader.terminator(),
+                    is_alone: driver.lanes == 1,
+                };
+                (
+                    if driver.lanes == 1 { Span::OneIteration(in_loop) } else { Span::Iterations(in_loop) },
+                    start,
+                )
+            }
+        };
+        let design = self.design(scout, span)?;
         let descriptor = |(call, planned): (Value, &plan::Call)| {
             (call, Descriptor::import(self.unit.module, &self.symbol(&planned.callee, call)))
         };
         Some(Trigger {
             in_loop,
-            header: a_loop.header,
-            way_in: preheader.terminator(),
+            start,
+            asks: !design.proofs.is_exact,
             scout: emit::scout(self.unit, self.function, &design),
             inputs: design.inputs().into_iter().map(|id| design.slice.routine.nodes[id].source).collect(),
-            is_alone,
             calls: self.followed(scout).into_iter().map(descriptor).collect(),
         })
     }

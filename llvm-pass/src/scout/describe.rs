@@ -21,7 +21,9 @@ const FEWEST_ALONE: usize = 4;
 /// A function that makes more calls is no mere way to a look-up.
 const MOST_CALLS: usize = 12;
 /// What an inner loop's instructions are multiplied by, where its trips are not counted.
-const USUAL_TRIPS: u32 = 8;
+const USUAL_TRIPS: u32 = 4;
+/// The instructions that fit into the time that a branch on data loses, on average, by being mispredicted.
+const CHOICE_INSTRUCTIONS: u32 = 15;
 
 pub struct Describer<'a> {
     place: (&'a Module, Function, &'a Loops),
@@ -45,11 +47,16 @@ impl<'a> Describer<'a> {
 
     fn loops_around(&self, block: Block) -> impl Iterator<Item = LoopId> + use<'a> {
         let loops = self.place.2;
-        loops.of(block).into_iter().flat_map(|id| loops.outward(id)).filter(|&id| !loops.all[id].is_recursion)
+        loops.of(block).into_iter().flat_map(|id| loops.outward(id)).filter(|&id| !loops.all[id].is_body)
     }
 
     fn spans(&self, block: Block) -> Vec<Span> {
-        self.loops_around(block).take(DRIVERS).map(Span::Iterations).chain([Span::Body]).collect()
+        self.loops_around(block)
+            .take(DRIVERS)
+            .map(Span::Iterations)
+            .chain(self.place.2.counter.map(Span::Calls))
+            .chain([Span::Body])
+            .collect()
     }
 
     fn lift(&mut self, span: Span) {
@@ -107,7 +114,7 @@ impl<'a> Describer<'a> {
             return None;
         }
         let mut scouting = Scouting {
-            in_loop: span.in_loop().map(|id| id as u32),
+            in_loop: if let Span::Calls(_) = span { Some(0) } else { span.in_loop().map(|id| id as u32) },
             alone: matches!(span, Span::OneIteration(_)),
             inputs: Self::inputs(both, slice.live()),
             setup: advanced.len() as u32,
@@ -117,17 +124,26 @@ impl<'a> Describer<'a> {
         };
         let certain =
             routine.closure(roots.iter().copied(), |id| !matches!(routine.nodes[id].op, Op::Join(_)));
-        for (id, node) in slice.routine.steps() {
-            let instructions = match node.op {
-                Op::Compute | Op::Prefetch { .. } => 1,
+        for block in &slice.routine.blocks {
+            let of_node = |&id: &Id| match routine.nodes[id].op {
+                Op::Compute | Op::Stepped(_) | Op::Prefetch { .. } => 1,
                 Op::Load => 3,
                 _ => 0,
             };
-            match node.block.and_then(|block| routine.blocks[block].inner_loop) {
+            let ways_on = block
+                .targets
+                .iter()
+                .flatten()
+                .filter(|&&next| routine.blocks[next].inner_loop == block.inner_loop);
+            let instructions = block.nodes.iter().map(of_node).sum::<u32>()
+                + if ways_on.count() > 1 { CHOICE_INSTRUCTIONS } else { 0 };
+            match block.inner_loop {
                 None => scouting.setup += instructions,
                 inner if inner == own_loop => scouting.instructions += instructions,
                 _ => scouting.setup += USUAL_TRIPS * instructions,
             }
+        }
+        for (id, node) in slice.routine.steps() {
             let fetched =
                 lifted.prefetches.iter().position(|&it| node.op == Op::Wait && it == Some(node.operands[0]));
             scouting.feeders.extend(fetched.map(|site| site as u32));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use forerun_runtime::prefetch::scout::abi::{self, MAX_ARGUMENTS};
 
+use super::assume;
 use super::routine::{BasicBlock, BlockId, Id, Node, Op, Routine, Span};
 use crate::facts::{WIDEST_LOAD, around, can_repeat, has_tagged_memory};
 use crate::ir::{Block, Function, Module, Opcode, Value};
@@ -68,22 +69,30 @@ pub fn lift(
     let order = order(function, loops, span)?;
     let instructions: Vec<_> = order.iter().flat_map(|block| block.instructions()).collect();
     (instructions.len() <= MOST_INSTRUCTIONS).then_some(())?;
-    let routine = Routine { span, nodes: Vec::new(), blocks: Vec::new() };
+    let routine = Routine { span, nodes: Vec::new(), blocks: Vec::new(), ignores_failures: false };
     let (ids, calls, carried) = Default::default();
     let mut lifter = Lifter {
         module,
         loops,
         lifted: Lifted { routine, ids, prefetches: vec![None; fetches.len()], calls, carried },
         numbers: order.iter().copied().zip(0..).collect(),
-        arguments: if span == Span::Body { function.arguments() } else { Vec::new() },
+        arguments: if span.in_loop().is_none() { function.arguments() } else { Vec::new() },
         stores: instructions.iter().copied().filter(|it| it.is(Opcode::LLVMStore)).collect(),
         positions: instructions.iter().copied().zip(0..).collect(),
     };
     for (index, &argument) in lifter.arguments.clone().iter().enumerate() {
-        let op =
-            if index < MAX_ARGUMENTS && lifter.fits(argument, 8) { Op::Argument(index) } else { Op::Unknown };
+        let op = match span {
+            _ if index >= MAX_ARGUMENTS || !lifter.fits(argument, 8) => Op::Unknown,
+            Span::Body => Op::Argument(index),
+            _ => Op::Fixed,
+        };
         let id = lifter.add(argument, op, Vec::new(), None);
         lifter.lifted.ids.insert(argument, id);
+    }
+    if let Span::Calls(counter) = span {
+        let carried = lifter.add(counter.load, Op::Carried, Vec::new(), None);
+        let next = lifter.add(counter.load, Op::Stepped(counter.step), vec![carried], None);
+        lifter.lifted.carried.push((carried, next));
     }
     let mut waits = Vec::new();
     for (number, &block) in order.iter().enumerate() {
@@ -105,6 +114,11 @@ pub fn lift(
         lifter.lifted.routine.blocks[number].test = test.map(|test| lifter.id(test));
     }
     lifter.connect();
+    // Where nothing is written a scout may be exact, which is worth more than being short.
+    if instructions.iter().any(|it| it.may_write()) {
+        assume::usual_steps(&mut lifter.lifted.routine);
+        assume::no_failures(&mut lifter.lifted.routine);
+    }
     lifter.lifted.routine.find_known(|_| true);
     Some(lifter.lifted)
 }
@@ -164,8 +178,7 @@ impl Lifter<'_> {
 
     fn start_block(&mut self, source: Block) {
         let span = self.lifted.routine.span.in_loop();
-        let inner_loop =
-            self.loops.of(source).filter(|&id| Some(id) != span && !self.loops.all[id].is_recursion);
+        let inner_loop = self.loops.of(source).filter(|&id| Some(id) != span && !self.loops.all[id].is_body);
         let within = |next: Block| self.numbers.get(&next).copied().filter(|&number| number > 0);
         let mut targets: Vec<_> = ways_on(source).into_iter().map(within).collect();
         targets.resize(targets.len().max(1), None);
@@ -245,6 +258,9 @@ impl Lifter<'_> {
         if let Some(store) = self.stores.iter().filter(is_same).rfind(|&&it| self.comes_before(it, source)) {
             return (Op::Forwarded, vec![self.id(store.operand(0))]);
         }
+        if matches!(self.lifted.routine.span, Span::Calls(counter) if counter.is_read_by(source)) {
+            return (Op::Forwarded, vec![self.lifted.carried[0].0]);
+        }
         let address = self.id(pointer);
         let Routine { span, nodes, .. } = &self.lifted.routine;
         let changes = matches!(span, Span::Iterations(_)) && nodes[address].op == Op::Fixed;
@@ -304,13 +320,22 @@ impl Lifter<'_> {
                 let operands = values.into_iter().map(|value| self.id(value)).collect();
                 let node = &mut self.lifted.routine.nodes[id];
                 (node.op, node.operands) = (Op::Join(blocks), operands);
-            } else if *op == Op::Carried {
+            } else if let (Op::Carried, Some(latch)) = (op, latch) {
                 let is_same = |store: &&Value| {
                     store.operand(1) == source.operand(0) && store.operand(0).ty() == source.ty()
                 };
                 let next = match source.is(Opcode::LLVMPHI) {
-                    true => latch.and_then(|latch| source.incoming_from(latch)),
-                    false => self.stores.iter().rfind(is_same).map(|store| store.operand(0)),
+                    true => source.incoming_from(latch),
+                    false => {
+                        let always_runs = |store: &&Value| {
+                            store.block().is_some_and(|it| self.loops.analyses.dominates(it, latch))
+                        };
+                        self.stores
+                            .iter()
+                            .filter(is_same)
+                            .max_by_key(always_runs)
+                            .map(|store| store.operand(0))
+                    }
                 };
                 let next = self.id(next.expect("the loop has a latch, or a store to the place"));
                 self.lifted.carried.push((id, next));

@@ -7,7 +7,8 @@
 //!
 //! The one invariant: no added load can fault, for any input. Each step has a file, and all work on a [`Routine`]:
 //!
-//! 1. `lift` translates a loop's iteration or a function's body, and `advance` finds the way to the next iteration.
+//! 1. `lift` translates a loop's iteration or a function's body, `assume` drops its rare paths, and `advance` finds
+//!    the way to the next iteration.
 //! 2. `slice` keeps what the wanted addresses need, and guesses the branches that it cannot compute.
 //! 3. `prove` finds the loads that the program is sure to do. All others are checked at run time.
 //! 4. `place` cuts it into stages, at the points where lanes give way.
@@ -18,6 +19,7 @@
 //! [`Routine`]: routine::Routine
 
 mod advance;
+mod assume;
 mod build;
 mod describe;
 mod emit;

@@ -24,7 +24,8 @@ pub struct Proofs {
     /// The program gets through the span: it does not throw, exit, hang, map or unmap. It writes nothing that the
     /// routine reads. And the batch ends where the loop does.
     pub is_exact: bool,
-    /// The loads and the call with which the span starts. They count only for a lane that the program runs next.
+    /// The loads and the call with which the span starts. In a companion they count only if its caller
+    /// [says so](forerun_runtime::prefetch::scout::abi::TRUST_START).
     pub imminent: BTreeSet<Id>,
 }
 
@@ -38,6 +39,7 @@ pub fn prove(
     let routine = &slice.routine;
     let nodes = || slice.live().chain(advanced.iter().copied()).map(|id| &routine.nodes[id]);
     let guesses = slice.guesses > 0
+        || routine.ignores_failures
         || advanced.iter().any(|id| advance.guesses.contains_key(id))
         || !nodes().all(|node| is_faithful(&node.op, node.source));
     let with = |op: Op| nodes().filter(move |node| node.op == op).map(|node| node.source);
@@ -55,7 +57,7 @@ pub fn prove(
                         .all(|it| is_harmless(it) && !it.is(Opcode::LLVMAtomicRMW) && !disturbs(it))
                     && all_ends(facts, function, Some(id))
             }
-            Span::OneIteration(_) => false,
+            Span::OneIteration(_) | Span::Calls(_) => false,
             Span::Body => {
                 let passes = |it: Value| it.is(Opcode::LLVMRet) || (is_harmless(it) && !it.may_write());
                 calls.iter().all(|&call| library_function(call).is_some())
@@ -71,7 +73,7 @@ pub fn prove(
 fn is_faithful(op: &Op, source: Value) -> bool {
     match op {
         Op::Compute => repeats_exactly(source),
-        Op::Forwarded | Op::Temporary(_) => false,
+        Op::Forwarded | Op::Stepped(_) | Op::Temporary(_) => false,
         // Libraries agree only on the sign of a comparison.
         Op::Result if library_function(source).is_some_and(|name| name.ends_with("cmp")) => {
             source.users().into_iter().all(tests_the_sign)
@@ -95,28 +97,40 @@ fn all_ends(facts: &Facts, function: Function, within: Option<LoopId>) -> bool {
     let blocks = within.map_or_else(|| function.blocks().collect(), |id| loops.all[id].blocks.clone());
     let mut inner =
         (0..loops.all.len()).filter(|&it| within.is_none_or(|id| it != id && loops.encloses(id, it)));
-    inner.all(|it| !loops.all[it].is_recursion && loops.analyses.ends(loops.all[it].header))
+    inner.all(|it| !loops.all[it].is_body && loops.analyses.ends(loops.all[it].header))
         && !has_cycle(&blocks, |from, to| loops.analyses.dominates(to, from))
 }
 
 fn imminent(routine: &Routine) -> BTreeSet<Id> {
     let (first, mut found) = (&routine.blocks[0], BTreeSet::new());
-    if matches!(routine.span, Span::Iterations(_)) {
-        return found;
-    }
-    for instruction in first.source.instructions() {
-        for &id in first.nodes.iter().filter(|&&id| routine.nodes[id].source == instruction) {
-            let op = &routine.nodes[id].op;
-            if !is_faithful(op, instruction) {
-                return found;
-            }
-            found.extend(matches!(op, Op::Load | Op::Call).then_some(id));
+    // Of several lanes only the first is imminent, so only what all of them read counts.
+    let is_every_lane = |id: Id| match routine.span {
+        Span::Body | Span::OneIteration(_) => true,
+        Span::Iterations(_) | Span::Calls(_) => {
+            let is_fixed = |it: Id| matches!(routine.nodes[it].op, Op::Fixed | Op::Compute);
+            routine.nodes[id].op == Op::Load
+                && routine.closure([routine.nodes[id].operands[0]], |_| true).into_iter().all(is_fixed)
         }
+    };
+    // A counter's scout starts behind its load, which must not have come after a release.
+    let mut has_started = !matches!(routine.span, Span::Calls(_));
+    for instruction in first.source.instructions() {
+        has_started |= matches!(routine.span, Span::Calls(counter) if counter.load == instruction);
+        let own = first.nodes.iter().copied().filter(|&id| routine.nodes[id].source == instruction);
+        if own.clone().any(|id| routine.nodes[id].op == Op::Compute && !repeats_exactly(instruction)) {
+            break;
+        }
+        found.extend(
+            own.clone()
+                .filter(|&id| matches!(routine.nodes[id].op, Op::Load | Op::Call) && is_every_lane(id)),
+        );
         // A companion's result may rest on guesses.
-        let is_followed = found.iter().any(|&id| routine.nodes[id].op == Op::Call);
-        if is_followed || instruction.may_write() || !is_harmless(instruction) {
+        if own.into_iter().any(|id| routine.nodes[id].op == Op::Call)
+            || instruction.may_write()
+            || !is_harmless(instruction)
+        {
             break;
         }
     }
-    found
+    if has_started { found } else { BTreeSet::new() }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::counter::Counter;
 use crate::ir::{Block, Value};
 use crate::loops::LoopId;
 
@@ -19,13 +20,15 @@ pub enum Span {
     OneIteration(LoopId),
     /// The whole function, for each of a caller's lanes.
     Body,
+    /// The whole function, for each of the coming positions of its counter.
+    Calls(Counter),
 }
 
 impl Span {
     pub fn in_loop(self) -> Option<LoopId> {
         match self {
             Self::Iterations(id) | Self::OneIteration(id) => Some(id),
-            Self::Body => None,
+            Self::Body | Self::Calls(_) => None,
         }
     }
 }
@@ -36,6 +39,8 @@ pub struct Routine {
     pub nodes: Vec<Node>,
     /// In reverse post-order, so that an edge to an earlier block, or to the same, closes a cycle.
     pub blocks: Vec<BasicBlock>,
+    /// Whether it goes on where the program would fail.
+    pub ignores_failures: bool,
 }
 
 #[derive(Clone)]
@@ -56,7 +61,8 @@ pub enum Op {
     Fixed,
     /// It is this argument of the function.
     Argument(usize),
-    /// It passes from each iteration to the next: a phi of the header, or a variable in memory, whose load is the source.
+    /// It passes from each iteration to the next: a phi of the header, or the load of a counter. With an
+    /// operand, it is a variable in memory at that address, and the first lane loads it.
     Carried,
     /// It cannot be repeated.
     Unknown,
@@ -64,6 +70,8 @@ pub enum Op {
     Join(Vec<BlockId>),
     /// It is its source's operation, on the operands.
     Compute,
+    /// It is taken to be its operand, moved on by so much.
+    Stepped(u64),
     /// It is a load, which is taken to give its operand: what was stored at the same address.
     Forwarded,
     /// It is read from the first operand. Any others are the waits for its line.

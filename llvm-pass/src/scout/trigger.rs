@@ -1,62 +1,100 @@
-//! The code in a loop that runs its scout, once in so many iterations.
+//! The code in a loop that runs its scout, whenever the program has caught up with the last batch.
 
-use forerun_runtime::prefetch::scout::abi::{MAX_LANES, QUIET};
+use forerun_runtime::prefetch::scout::abi::QUIET;
 
 use super::emit::Descriptor;
-use crate::ir::{Block, Builder, Function, Likely, Value};
+use crate::counter::Counter;
+use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
 use crate::loops::LoopId;
+
+/// The iterations that must have run between two batches that ask the kernel, or before a region's first. They stall
+/// for about as long as the questions take, so a loop that ends sooner, or that frees all the time, loses at most half.
+const ITERATIONS_PER_QUESTION: u64 = 16;
 
 /// A scout that has been written, and what its loop needs to run it.
 pub struct Trigger {
     pub in_loop: LoopId,
-    pub header: Block,
-    /// The preheader's branch.
-    pub(super) way_in: Value,
+    pub(super) start: Start,
     pub(super) scout: Function,
     pub(super) inputs: Vec<Value>,
-    /// Whether each batch is the one iteration that is about to start.
-    pub(super) is_alone: bool,
+    /// Whether it may have to ask the kernel what is readable.
+    pub(super) asks: bool,
     /// The calls whose companions say whether they release memory.
     pub(super) calls: Vec<(Value, Descriptor)>,
 }
 
+/// Where a batch starts.
+#[derive(Clone, Copy)]
+pub enum Start {
+    /// At a loop's header, which the preheader's branch leads to. If it is alone, in every iteration.
+    Header { header: Block, way_in: Value, is_alone: bool },
+    /// Behind the load of a counter. Other functions may move that too, so its value tells when a batch is due.
+    Counter(Counter),
+}
+
 impl Trigger {
+    /// What it keeps in a thread's block: a counter's value at the last batch, and how far that batch went.
+    pub const STATE_BYTES: u64 = 64;
+
     /// Writes it into the prefetching version of a region.
     ///
-    /// `block` is the thread's. `gaps` are the places before which the program may have run on unseen, and `releases`
-    /// the region's instructions that may free memory. `insert` writes code before an instruction.
+    /// `gaps` are the places before which the program may have run on unseen, and `releases` the region's
+    /// instructions that may free memory. `insert` writes code before an instruction.
     pub fn write(
         &self,
         builder: &Builder,
-        (block, lanes): (Value, Value),
+        [block, state, lanes]: [Value; 3],
         (gaps, releases): (&[Value], &[Value]),
         insert: impl Fn(Value, &dyn Fn()),
     ) {
-        let [left, released] = [(); 2].map(|()| builder.variable(builder.word));
         let (zero, one) = (builder.number(0), builder.number(1));
+        let run = |released, lanes| {
+            let inputs = self.inputs.iter().map(|&input| builder.freeze(input));
+            builder.call(self.scout, &Vec::from_iter([block, released, lanes].into_iter().chain(inputs)))
+        };
+        let (header, way_in, is_alone) = match self.start {
+            Start::Header { header, way_in, is_alone } => (header, way_in, is_alone),
+            Start::Counter(Counter { load, step }) => {
+                return insert(load.next().expect("a block ends in a terminator"), &|| {
+                    let now = if load.ty().is_pointer() {
+                        builder.to_word(load)
+                    } else {
+                        builder.resize(load, builder.word, false)
+                    };
+                    let moved = builder.sub(builder.freeze(now), builder.load_word(state, 0));
+                    builder.when(
+                        builder.compare(Predicate::LLVMIntUGE, moved, builder.load_word(state, 8)),
+                        Likely::Rarely,
+                        || {
+                            builder.store_word(state, 0, now);
+                            builder.store_word(state, 8, builder.mul(run(one, lanes), builder.number(step)));
+                        },
+                    );
+                });
+            }
+        };
+        let [left, released, owed] = [(); 3].map(|()| builder.variable(builder.word));
+        let price = builder.number(if self.asks && !is_alone { ITERATIONS_PER_QUESTION } else { 0 });
         for &gap in gaps {
             builder.before(gap);
             builder.set(left, zero);
             builder.set(released, one);
+            builder.set(owed, price);
         }
-        builder.before(self.way_in);
+        builder.before(way_in);
         builder.set(left, zero);
-        insert(self.header.start(), &|| {
-            builder.when(
-                builder.is_zero(builder.get(left)),
-                if self.is_alone { Likely::Unknown } else { Likely::Rarely },
-                || {
-                    let lanes =
-                        if self.is_alone { one } else { builder.min(lanes, builder.number(MAX_LANES)) };
-                    let inputs = self.inputs.iter().map(|&input| builder.freeze(input));
-                    builder.call(
-                        self.scout,
-                        &Vec::from_iter([block, builder.get(released), lanes].into_iter().chain(inputs)),
-                    );
-                    builder.set(left, lanes);
+        insert(header.start(), &|| {
+            let (lanes, likely) = if is_alone { (one, Likely::Unknown) } else { (lanes, Likely::Rarely) };
+            builder.when(builder.is_zero(builder.get(left)), likely, || {
+                let must_ask = builder.not(builder.is_zero(builder.get(released)));
+                let wait = || builder.set(left, one);
+                builder.either(builder.and(must_ask, builder.is_positive(builder.get(owed))), wait, || {
+                    builder.set(left, run(builder.get(released), lanes));
+                    builder.set(owed, builder.select(must_ask, price, builder.get(owed)));
                     builder.set(released, zero);
-                },
-            );
+                });
+                builder.set(owed, builder.sub(builder.get(owed), builder.get(left)));
+            });
             builder.set(left, builder.sub(builder.conceal(builder.get(left)), one));
         });
         for &release in releases {

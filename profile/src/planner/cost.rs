@@ -64,6 +64,11 @@ pub fn region_size(instructions: f64) -> f64 {
 }
 
 impl Candidate {
+    /// What it saves of a stall, with the margin taken off.
+    pub fn net(&self, stall: f64) -> f64 {
+        self.coverage * stall - MARGIN * self.cycles()
+    }
+
     fn cycles(&self) -> f64 {
         self.instructions / INSTRUCTIONS_PER_CYCLE + self.waits + BYTE_CYCLES * self.bytes
     }
@@ -110,7 +115,7 @@ pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<
         }
     });
     let proposals: Vec<_> = proposals.collect();
-    let net = |candidate: &&Candidate| candidate.coverage * stall - MARGIN * candidate.cycles();
+    let net = |candidate: &&Candidate| candidate.net(stall);
     let best = proposals.iter().flatten().max_by(|left, right| net(left).total_cmp(&net(right)));
     if let Some(best) = best.filter(|best| net(best) > 0.0) {
         return Ok(best.clone());

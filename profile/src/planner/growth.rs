@@ -41,7 +41,7 @@ pub fn project(heats: &mut [Heat]) -> f64 {
             let trained =
                 if is_telling { sampled.penalty } else { sampled.penalty.max(sampled.irregular * now) };
             let locality = ((trained + FAINT) / (sampled.irregular * now + FAINT)).min(1.0);
-            let added = sampled.irregular * (later - now).max(0.0) * locality;
+            let added = sampled.irregular * (1.0 - sampled.second) * (later - now).max(0.0) * locality;
             // Only what the hardware does not follow is left for a prefetch to hide.
             let stall = (trained + added).min(sampled.irregular * trained.max(2.0 * MEMORY_CYCLES));
             let hideable = sampled.accesses * stall * heat.loop_of(site).exposure;

@@ -55,6 +55,8 @@ pub struct SiteHeat {
     pub penalty: f64,
     /// The share of its accesses that the hardware does not follow.
     pub irregular: f64,
+    /// The share of its accesses to a line that another site has just touched. Those hit on any input.
+    pub second: f64,
     /// The bytes that it roamed over, and whether they would still fit the cache on a larger input.
     pub footprint: f64,
     pub fits_cache: bool,
@@ -127,6 +129,7 @@ impl<'a> Heat<'a> {
             heat.penalty = mean(&sampled.latency, |cycles| cycles.saturating_sub(HIT_CYCLES));
             (heat.irregular, heat.footprint) =
                 (walks::irregular(&heat.walks), walks::footprint(&heat.walks) as f64);
+            heat.second = heat.walks.iter().map(|walk| walk.second).sum::<usize>() as f64 / seen.max(1) as f64;
             loops[site.in_loop as usize].stalls += heat.frequency * heat.penalty;
         }
         for ((heat, a_loop), sampled) in loops.iter_mut().zip(&function.loops).zip(&samples.loops) {

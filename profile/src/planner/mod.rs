@@ -63,7 +63,7 @@ pub fn plan(profile: &Profile, options: Options) -> Plan {
     let mut heats: Vec<_> = functions.into_par_iter().map(Heat::new).collect();
     let growth = growth::project(&mut heats);
     let (prices, hot) = (Prices::new(profile, &heats, growth), least_hot_time(&heats));
-    routes::find(&mut heats);
+    routes::find(&mut heats, options);
     let mut drafts: Vec<_> = heats.par_iter().map(|heat| Draft::new(heat, hot, options)).collect();
     let drivers = scouts::drivers(&drafts);
     drafts.par_iter_mut().zip(drivers).for_each(|(draft, drivers)| {
@@ -123,6 +123,10 @@ impl<'a> Draft<'a> {
     fn refuse(&mut self, site: usize, reason: Reason) {
         let sharing = self.leaders.iter().filter(|(_, led)| led.0 == site).map(|(&member, _)| member);
         self.choices.extend(sharing.chain([site]).map(|member| (member, Err(reason))));
+    }
+
+    fn is_scouted(&self, site: usize) -> bool {
+        self.choices.get(&site).is_some_and(|choice| choice.as_ref().is_ok_and(|it| it.is_scout()))
     }
 
     /// The loop that switches one of its drivers, or why there is none.

@@ -4,7 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::cost::{MARGIN, hardly_stalls};
+use rayon::prelude::*;
+
+use super::Options;
+use super::cost::{self, MARGIN, hardly_stalls};
 use super::heat::{Heat, INSTRUCTIONS_PER_CYCLE};
 use super::walks::{self, LINE};
 use crate::plan::MAX_LANES;
@@ -68,6 +71,8 @@ struct Partial {
 struct Search<'a> {
     heats: &'a [Heat<'a>],
     callees: HashMap<(FunctionIndex, u32), FunctionIndex>,
+    /// The sites that are taken to be in a scout.
+    members: BTreeSet<(FunctionIndex, usize)>,
     callers: HashMap<FunctionIndex, BTreeMap<FunctionIndex, Vec<&'a Call>>>,
 }
 
@@ -79,14 +84,32 @@ struct Goal {
 }
 
 /// Sets each site's `routes` and `lacks_a_result`.
-pub fn find(heats: &mut [Heat]) {
-    let search = Search::new(heats);
+///
+/// Sites share the code of a scout, so what one costs depends on which others are in it. All start in, and those
+/// that would do better by another strategy, or by none, leave until the rest agree.
+pub fn find(heats: &mut [Heat], options: Options) {
+    let mut search = Search::new(heats);
     let sites = heats.iter().enumerate().flat_map(|(function, heat)| {
-        let stalling = heat.sites.iter().enumerate().filter(|(_, it)| it.hideable > 0.0);
+        let stalling = heat.sites.iter().enumerate().filter(|(site, it)| !hardly_stalls(heat, *site, it.hideable));
         stalling.map(move |(site, it)| Goal { function, site, stall: it.hideable })
     });
-    let found: Vec<_> =
-        sites.map(|goal| (search.routes(&goal), search.lacks_a_result(&goal), goal)).collect();
+    let goals: Vec<_> = sites.collect();
+    search.members = goals.iter().map(|goal| (goal.function, goal.site)).collect();
+    let with_rival = |goal: &Goal| {
+        let rival = || cost::choose(&heats[goal.function], goal.site, goal.stall, options).map_or(0.0, |it| it.net(goal.stall));
+        (search.value(goal, &search.routes(goal)) > 0.0).then(rival)
+    };
+    let rivals: Vec<_> = goals.par_iter().map(with_rival).collect();
+    loop {
+        let stays = |(goal, rival): &(&Goal, &Option<f64>)| {
+            search.members.contains(&(goal.function, goal.site)) && rival.is_some_and(|it| search.value(goal, &search.routes(goal)) > it)
+        };
+        let members: BTreeSet<_> = goals.iter().zip(&rivals).filter(stays).map(|(goal, _)| (goal.function, goal.site)).collect();
+        if std::mem::replace(&mut search.members, members).len() == search.members.len() {
+            break;
+        }
+    }
+    let found: Vec<_> = goals.into_iter().map(|goal| (search.routes(&goal), search.lacks_a_result(&goal), goal)).collect();
     for (routes, lacks_a_result, Goal { function, site, .. }) in found {
         let site = &mut heats[function].sites[site];
         (site.routes, site.lacks_a_result) = (routes, lacks_a_result);
@@ -102,6 +125,27 @@ pub fn is_row(heat: &Heat, site: usize) -> bool {
 pub fn lanes(heat: &Heat, (id, alone): (usize, bool), forced: Option<u32>) -> u32 {
     let usual = if heat.samples.function.loops[id].releases { LANES_WHEN_ASKING } else { LANES };
     if alone { 1 } else { forced.unwrap_or(usual).clamp(2, MAX_LANES) }
+}
+
+/// The share of a way's instructions that are there for one site, and not for the sites that it loads from.
+fn own_part(heat: &Heat, site: usize, way: &Scouting, is_member: impl Fn(usize) -> bool) -> f64 {
+    let size = |way: &Scouting| {
+        f64::from(way.setup) + heat.loop_of(site).mean_trips.min(LANES.into()) * f64::from(way.instructions)
+    };
+    let others = way
+        .feeders
+        .iter()
+        .map(|&it| it as usize)
+        .filter(|&it| it != site && is_member(it));
+    let ways = others.filter_map(|feeder| {
+        Some((feeder, heat.site(feeder).scouting.iter().find(|it| it.in_loop == way.in_loop)?))
+    });
+    // Sites of one inner loop that load from each other have one slice, and pay for it by what they gain.
+    let (mutual, earlier): (Vec<_>, Vec<_>) = ways.partition(|(_, it)| it.feeders.contains(&(site as u32)));
+    let shared = earlier.into_iter().map(|(_, it)| size(it)).fold(0.0, f64::max);
+    let stall = |site: usize| heat.sites[site].hideable;
+    (1.0 - shared / size(way).max(1.0)).max(0.0) * stall(site)
+        / (stall(site) + mutual.into_iter().map(|it| stall(it.0)).sum::<f64>())
 }
 
 /// How often the code directly in a loop ran, or that outside all loops.
@@ -123,7 +167,7 @@ impl<'a> Search<'a> {
                 pointed_to.entry(&function.signature).or_default().push(index);
             }
         }
-        let mut search = Self { heats, callees: HashMap::new(), callers: HashMap::new() };
+        let mut search = Self { heats, callees: HashMap::new(), callers: HashMap::new(), members: BTreeSet::new() };
         for (caller, heat) in heats.iter().enumerate() {
             for call in &heat.samples.function.calls {
                 let merit = |&callee: &FunctionIndex| {
@@ -216,10 +260,17 @@ impl<'a> Search<'a> {
             } else {
                 1.0
             };
-            let partial = Partial { legs, coverage: OVERLAP * chance * reached, setup, fan_out: 1.0 };
-            let each = f64::from(way.instructions) + STAGE_INSTRUCTIONS;
+            let own = own_part(heat, goal.site, way, |site| self.members.contains(&(goal.function, site)));
+            let partial = Partial {
+                legs,
+                coverage: OVERLAP * chance * reached,
+                setup: setup - f64::from(way.setup),
+                fan_out: 1.0,
+            };
+            let each = own * f64::from(way.instructions) + STAGE_INSTRUCTIONS;
             let times = if is_row(heat, goal.site) { heat.loop_of(goal.site).mean_trips } else { 1.0 };
-            let at_site = each * heat.sites[goal.site].accesses / times;
+            let at_site = each * heat.sites[goal.site].accesses / times
+                + own * f64::from(way.setup) * runs(heat, way.in_loop);
             Some(self.go_on(goal, (goal.function, way), way.inputs, partial, (at_site, 0)))
         };
         let mut routes = self.best(goal, heat.site(goal.site).scouting.iter().filter_map(option));
@@ -338,6 +389,15 @@ impl<'a> Search<'a> {
         let heat = &self.heats[function];
         let (described, counted) = (&heat.samples.function.loops[id], &heat.samples.loops[id]);
         let (iterations, entries) = (counted.iterations as f64, counted.entries as f64);
+        // A lane of a function's own scout stands for one move of its counter, and a call may make many.
+        let movers = heat
+            .samples
+            .function
+            .loops
+            .iter()
+            .zip(&heat.samples.loops)
+            .filter(|it| described.recursion && it.0.moves_counter);
+        let moves = movers.map(|(_, it)| it.iterations as f64 / iterations.max(1.0)).fold(1.0, f64::max);
         (iterations > 0.0 && !described.hand_prefetched).then_some(())?;
         let share = match function == goal.function {
             true => 1.0,
@@ -354,20 +414,17 @@ impl<'a> Search<'a> {
         } else {
             ASKING_INSTRUCTIONS * if described.releases { batches } else { entries }
         };
-        // The sites that it passes on the way gain too, and each is charged a part of what they share.
+        // The sites that it passes on the way gain too, and each is charged a part of what they all need.
         let feeders =
             partial.legs.iter().flat_map(|leg| leg.feeders.iter().map(|&site| (leg.function, site as usize)));
-        let stalls = |&(function, site): &(FunctionIndex, usize)| {
-            !hardly_stalls(&self.heats[function], site, self.heats[function].sites[site].hideable)
-        };
         let sharers =
-            BTreeSet::from_iter(feeders.filter(stalls).chain([(goal.function, goal.site)])).len() as f64;
+            BTreeSet::from_iter(feeders.filter(|it| self.members.contains(it)).chain([(goal.function, goal.site)])).len() as f64;
         let instructions =
             share * at_site + (iterations * partial.setup + batches * BATCH_INSTRUCTIONS + asking) / sharers;
         Some(Route {
             driver,
             legs: partial.legs,
-            coverage: share * overlapped * partial.coverage,
+            coverage: share * overlapped * partial.coverage / moves,
             instructions,
         })
     }

@@ -41,6 +41,8 @@ pub fn drivers(drafts: &[Draft]) -> Vec<Drivers> {
 /// that a scout would wait for is added.
 pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
     let mut scouts = BTreeMap::<(FunctionIndex, Option<(usize, bool)>), plan::Scout>::new();
+    // For each driver, what it hides at the sites that it takes in because it loads from them.
+    let mut taken_in = BTreeMap::<DriverId, BTreeMap<(FunctionIndex, u32), f64>>::new();
     for function in 0..drafts.len() {
         for site in scouted(&drafts[function].choices).collect::<Vec<_>>() {
             let heat = drafts[function].heat;
@@ -55,6 +57,13 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
                 let key =
                     |leg: &Leg| (leg.function, leg.is_driver.then_some((route.driver.1, route.driver.2)));
                 scouts.entry(key(&route.legs[0])).or_default().sites.push(site as u32);
+                let feeders =
+                    route.legs.iter().flat_map(|leg| leg.feeders.iter().map(|&it| (leg.function, it)));
+                let others = feeders.filter(|&(function, site)| !drafts[function].is_scouted(site as usize));
+                let hidden = |at: (FunctionIndex, u32)| {
+                    (at, route.coverage * drafts[at.0].heat.sites[at.1 as usize].hideable)
+                };
+                taken_in.entry(route.driver).or_default().extend(others.map(hidden));
                 let (driver, id, alone) = route.driver;
                 let size = routes::lanes(drafts[driver].heat, (id, alone), forced_lanes);
                 route.legs.iter().for_each(|leg| drafts[leg.function].lanes = size);
@@ -70,7 +79,7 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
         scout.calls.sort_by_key(|call| call.number);
         for site in scout.sites.iter().map(|&site| site as usize) {
             draft.leaders.remove(&site);
-            if !draft.choices.get(&site).is_some_and(|it| it.as_ref().is_ok_and(|it| it.is_scout())) {
+            if !draft.is_scouted(site) {
                 draft.choices.insert(site, Ok(strategy::scout::free(heat, site)));
             }
         }
@@ -78,6 +87,7 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
         scout.driver = driver.map(|key @ (id, _)| {
             let region = draft.verdict_on(key).expect("its route was kept");
             let Driven { hidden, cost } = draft.drivers[&key];
+            let hidden = hidden + taken_in[&(function, id, key.1)].values().sum::<f64>();
             plan::Driver {
                 in_loop: id as u32,
                 location: heat.samples.function.loops[id].location.clone(),

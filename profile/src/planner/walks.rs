@@ -8,6 +8,8 @@ use crate::samples::Burst;
 pub const LINE: u64 = 64;
 /// The hardware follows an address that is within a line of one of the last few.
 const STREAMS_FOLLOWED: usize = 4;
+/// The accesses within which a line counts as just touched: about one iteration's.
+const JUST_BEFORE: usize = 8;
 /// A wider gap between a site's addresses lies between two structures, and is no part of either.
 const WIDEST_GAP: u64 = 64 << 20;
 
@@ -17,6 +19,8 @@ pub struct Walk {
     pub addresses: Vec<u64>,
     /// The positions in `addresses` that come first in an invocation of the loop.
     pub entries: Vec<usize>,
+    /// How many of the addresses lie in a line that another site has just touched.
+    pub second: usize,
 }
 
 /// Sorts a burst's accesses by site.
@@ -24,11 +28,13 @@ pub fn split(burst: &Burst) -> HashMap<u32, Walk> {
     let mut walks = HashMap::<u32, (Walk, usize)>::new();
     for (position, access) in burst.accesses.iter().enumerate() {
         let entered = burst.entries.partition_point(|&entry| entry as usize <= position);
-        let blank = || (Walk { run: burst.run, addresses: Vec::new(), entries: Vec::new() }, 0);
+        let blank = || (Walk { run: burst.run, addresses: Vec::new(), entries: Vec::new(), second: 0 }, 0);
         let (walk, last_entered) = walks.entry(access.site).or_insert_with(blank);
         if std::mem::replace(last_entered, entered) != entered {
             walk.entries.push(walk.addresses.len());
         }
+        let recent = &burst.accesses[position.saturating_sub(JUST_BEFORE)..position];
+        walk.second += usize::from(recent.iter().any(|it| it.site != access.site && it.address / LINE == access.address / LINE));
         walk.addresses.push(access.address);
     }
     walks.into_iter().map(|(site, (walk, _))| (site, walk)).collect()

@@ -49,9 +49,13 @@ impl Guards {
         while let Some(shared) = open.first().map(|(_, load)| origin(load.operand(0))) {
             let group: Vec<_> = open.extract_if(.., |(_, load)| origin(load.operand(0)) == shared).collect();
             let [start, room] = [(); 2].map(|()| builder.variable(builder.word));
-            builder.set(start, builder.number(0));
-            builder.set(room, builder.resize(trusts_all, builder.word, true));
             let widest = group.iter().fold(1, |widest, &(_, load)| size_of_load(load).max(widest));
+            // A constant table, such as a hash function's, needs no question.
+            let global = shared.0.size_of_constant().filter(|&bytes| shared.1.is_empty() && bytes >= widest);
+            let (first, bytes) = global
+                .map_or((builder.number(0), 0), |bytes| (builder.to_word(shared.0), bytes - widest + 1));
+            builder.set(start, builder.select(trusts_all, builder.number(0), first));
+            builder.set(room, builder.select(trusts_all, builder.number(u64::MAX), builder.number(bytes)));
             guards.extend(group.into_iter().map(|(id, _)| (id, Guard { start, room, widest })));
         }
         Self(guards)

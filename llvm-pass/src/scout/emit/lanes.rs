@@ -91,7 +91,7 @@ impl Emitter<'_> {
     fn step(&self, id: Id, done: Block) -> bool {
         let (builder, node) = (self.builder, &self.routine.nodes[id]);
         match &node.op {
-            Op::Compute | Op::Forwarded | Op::Load => {
+            Op::Compute | Op::Forwarded | Op::Stepped(_) | Op::Load => {
                 let operands = if node.op == Op::Load { &node.operands[..1] } else { &node.operands };
                 self.set(id, self.compute(id, operands.iter().map(|&it| self.get(it)).collect(), done));
             }
@@ -122,6 +122,10 @@ impl Emitter<'_> {
                 self.builder.keep_branchless(value);
                 value
             }
+            Op::Stepped(step) if operands[0].ty().is_pointer() => {
+                self.builder.field(operands[0], step as usize)
+            }
+            Op::Stepped(step) => self.builder.add(operands[0], operands[0].ty().constant(step)),
             _ => operands[0],
         }
     }

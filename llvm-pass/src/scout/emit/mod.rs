@@ -84,7 +84,8 @@ pub fn companion(unit: &Unit, owner: Function, design: &Design) -> Function {
         let builder = Builder::new(owner);
         (builder.word, builder.pointer)
     };
-    let function = unit.module.helper(owner, c".companion", &[pointer, pointer, pointer, word, word, word]);
+    let function =
+        unit.module.helper(owner, c".companion", None, &[pointer, pointer, pointer, word, word, word]);
     let [space, free, requests, stride, count, trust] = function.arguments()[..] else { unreachable!() };
     let builder = &Builder::new(function);
     builder.at_end(builder.new_block());
@@ -113,7 +114,7 @@ pub fn companion(unit: &Unit, owner: Function, design: &Design) -> Function {
 }
 
 /// Writes a loop's scout. It takes the thread's block, whether memory may have been released since its last batch,
-/// the number of lanes, and the [inputs](Design::inputs).
+/// the most lanes, and the [inputs](Design::inputs). It gives the number of lanes that the loop had, at least one.
 pub fn scout(unit: &Unit, owner: Function, design: &Design) -> Function {
     let (module, routine, inputs) = (unit.module, &design.slice.routine, design.inputs());
     let (word, pointer) = {
@@ -123,12 +124,11 @@ pub fn scout(unit: &Unit, owner: Function, design: &Design) -> Function {
     let with_inputs = |first: &[_]| {
         [first, &Vec::from_iter(inputs.iter().map(|&id| routine.nodes[id].source.ty()))].concat()
     };
-    let batch = module.helper(owner, c".batch", &with_inputs(&[pointer, word]));
+    let batch = module.helper(owner, c".batch", None, &with_inputs(&[pointer, word]));
     let (builder, arguments) = (&Builder::new(batch), batch.arguments());
     builder.at_end(builder.new_block());
     let (space, lanes) = (arguments[0], arguments[1]);
-    let trust =
-        (calls::are_exact(builder, design), builder.truth(matches!(routine.span, Span::OneIteration(_))));
+    let trust = (calls::are_exact(builder, design), builder.truth(true));
     let given = inputs.iter().copied().zip(arguments[2..].iter().copied()).collect();
     let emitter = Emitter::new(
         unit,
@@ -142,21 +142,26 @@ pub fn scout(unit: &Unit, owner: Function, design: &Design) -> Function {
     emitter.finish();
 
     // The batch is a function of its own, so that none of its arithmetic can move to where traps are on.
-    let wrapper = module.helper(owner, c".scout", &with_inputs(&[pointer, word, word]));
+    let wrapper = module.helper(owner, c".scout", Some(word), &with_inputs(&[pointer, word, word]));
     let (builder, arguments) = (&Builder::new(wrapper), wrapper.arguments());
     builder.at_end(builder.new_block());
     let space = module.call_runtime(builder, "__forerun_begin_scout", &arguments[..2], true);
+    let (lanes, started) =
+        (builder.min(arguments[2], builder.number(abi::MAX_LANES)), builder.variable(word));
+    builder.set(started, lanes);
     builder.when(builder.not(builder.is_zero(space)), Likely::NearlyAlways, || {
-        let lanes = builder.min(arguments[2], builder.number(abi::MAX_LANES));
         builder.store_word(
             space,
             offset_of!(Header, fuel),
             builder.number(abi::FUEL_PER_LANE * abi::MAX_LANES),
         );
+        builder.store_word(space, offset_of!(Header, lanes), lanes);
         builder.call(batch, &[&[space, lanes], &arguments[3..]].concat());
+        builder.set(started, builder.load_word(space, offset_of!(Header, lanes)));
         module.call_runtime(builder, "__forerun_end_scout", &[space], false);
     });
-    builder.leave_void();
+    builder.leave(builder.get(started));
+    builder.finish(unit.manager);
     wrapper
 }
 
@@ -279,21 +284,25 @@ impl<'a> Emitter<'a> {
         }
         builder.set(left, builder.sub(builder.get(left), builder.number(1)));
         self.require(builder.is_positive(builder.get(left)), after);
-        let mut computed = BTreeSet::new();
+        let (mut computed, loop_ends) = (BTreeSet::new(), builder.new_block());
         for &(test, outcome) in &design.advance.tests {
             let test = builder.freeze(self.advance(test, &mut computed, after));
-            self.require(if outcome { test } else { builder.not(test) }, after);
+            self.require(if outcome { test } else { builder.not(test) }, loop_ends);
         }
         let values: Vec<_> =
             design.steps.iter().map(|&(_, next)| self.advance(next, &mut computed, after)).collect();
         design.steps.iter().zip(values).for_each(|(&(carried, _), value)| self.set(carried, value));
         builder.jump(body).keep_rolled();
+        // A queue may have grown by the time that the program gets to its present end.
+        builder.at_end(loop_ends);
+        builder.store_word(self.space, offset_of!(Header, lanes), builder.sub(lanes, builder.get(left)));
+        builder.jump(after);
         builder.at_end(after);
     }
 
     /// Computes a node on the way to the next lane.
     fn advance(&self, id: Id, computed: &mut BTreeSet<Id>, stop: Block) -> Value {
-        if self.routine.nodes[id].block.is_some() && computed.insert(id) {
+        if !matches!(self.routine.nodes[id].op, Op::Fixed | Op::Carried) && computed.insert(id) {
             let operands = self.design.advance.operands(self.routine, id);
             let operands = operands.into_iter().map(|it| self.advance(it, computed, stop)).collect();
             self.set(id, self.compute(id, operands, stop));

@@ -42,6 +42,8 @@ pub const EXACT: u64 = 2;
 pub struct Header {
     /// What is left of the batch's fuel.
     pub fuel: i64,
+    /// The iterations that the batch stands for.
+    pub lanes: u64,
 }
 
 /// Memory that may be read.

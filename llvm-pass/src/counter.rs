@@ -1,0 +1,96 @@
+//! Finds a position that lives in a structure, and that each call of a function moves on, as in an iterator or a
+//! match finder. Such a function's calls are a loop that stands in no one place.
+
+use std::collections::HashSet;
+
+use crate::ir::{Function, Opcode, Value};
+
+/// The search for a look-up gives up after so many values.
+const MOST_VALUES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Counter {
+    /// The function's first load of it.
+    pub load: Value,
+    /// What a call adds to it.
+    pub step: u64,
+}
+
+/// The place that an access names, as a pointer and an offset.
+fn place(access: Value) -> Option<(Value, i64)> {
+    access.ordinary_access().map(|(address, _)| address.without_constant_offsets())
+}
+
+impl Counter {
+    /// The first counter that leads to a look-up, as `at` does in `table[keys[s->at++]]`.
+    pub fn of(function: Function) -> Option<Self> {
+        let arguments = function.arguments();
+        let is_field = |load: &Value| {
+            let is_word = load.ty().is_pointer() || load.ty().bits().is_some_and(|bits| bits <= 64);
+            load.is_simple_load()
+                && is_word
+                && place(*load).is_some_and(|(root, _)| arguments.contains(&root))
+        };
+        let mut seen = HashSet::new();
+        let fields = function.instructions().filter(is_field).filter(|&load| seen.insert(place(load)));
+        let mut counters = fields.filter_map(|load| Some(Self { load, step: step(place(load)?, true)? }));
+        counters.find(|counter| leads_to_a_look_up(counter.load))
+    }
+
+    /// Whether an instruction stores to it.
+    pub fn is_written_by(self, store: Value) -> bool {
+        store.is(Opcode::LLVMStore) && place(store) == place(self.load)
+    }
+
+    /// Whether a load reads it.
+    pub fn is_read_by(self, load: Value) -> bool {
+        load.ty() == self.load.ty() && place(load) == place(self.load)
+    }
+}
+
+/// The constant that some store adds to a field: in the pointer's function or, given leave, in one that gets it.
+fn step((object, offset): (Value, i64), into_callees: bool) -> Option<u64> {
+    let users = object.users();
+    let near = users.iter().flat_map(|user| user.constant_offset().map(|_| user.users()).unwrap_or_default());
+    let mut stores = users
+        .iter()
+        .copied()
+        .chain(near)
+        .filter(|&it| it.is(Opcode::LLVMStore) && place(it) == Some((object, offset)));
+    let added = |store: Value| {
+        let sum = store.operand(0);
+        let step = if sum.is(Opcode::LLVMAdd) { sum.operand(1).as_integer() } else { sum.constant_offset() }?;
+        let is_old = |value: Value| value.is(Opcode::LLVMLoad) && place(value) == Some((object, offset));
+        let old = sum.operand(0);
+        u64::try_from(step)
+            .ok()
+            .filter(|_| is_old(old) || old.incoming().into_iter().any(|(value, _)| is_old(value)))
+    };
+    let in_callee = |call: &Value| {
+        let index = call.call_arguments().iter().position(|&argument| argument == object)?;
+        step((*call.callee()?.arguments().get(index)?, offset), false)
+    };
+    stores
+        .find_map(added)
+        .or_else(|| users.iter().filter(|_| into_callees).find_map(in_callee))
+        .filter(|&it| it > 0)
+}
+
+/// Whether a value gives the address of a load that gives the address of another.
+fn leads_to_a_look_up(position: Value) -> bool {
+    let (mut open, mut seen) = (std::collections::VecDeque::from([(position, 0)]), HashSet::new());
+    while let Some((value, loads)) = open.pop_front().filter(|_| seen.len() < MOST_VALUES) {
+        for user in value
+            .users()
+            .into_iter()
+            .filter(|&user| !user.ty().is_void() && !user.is_call() && seen.insert(user))
+        {
+            match loads + u32::from(user.is(Opcode::LLVMLoad)) {
+                2 => return true,
+                _ if user.is(Opcode::LLVMICmp) => {}
+                loads => open.push_back((user, loads)),
+            }
+        }
+    }
+    false
+}
