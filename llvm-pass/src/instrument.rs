@@ -11,6 +11,7 @@ use forerun_profile::program::{self, Motion};
 use forerun_runtime::record::abi::{self, Slot};
 use forerun_runtime::record::event::Kind;
 
+use crate::allocations::Allocations;
 use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value, Word};
 use crate::loops::{self, LoopId, Loops};
 use crate::pass::Unit;
@@ -28,16 +29,18 @@ const SMALL_LOOP: usize = 64;
 /// Instruments a module, and gives the functions that it changed.
 pub fn run(unit: &Unit, folder: &Path) -> Vec<Function> {
     let calls = callgraph::Marked::find(unit.module);
-    let mut changed = instrument_loops(unit, folder);
+    let allocations = Allocations::find(unit);
+    let mut changed = instrument_loops(unit, folder, allocations.describe());
+    changed.extend(allocations.hook(unit, None));
     changed.extend(calls.map(|calls| calls.expand(unit, folder)).unwrap_or_default());
     changed
 }
 
-fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
+fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Allocation>) -> Vec<Function> {
     let module = unit.module;
     let working_folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
     let mut description =
-        program::Module { source: unit.source.clone(), folder: working_folder, functions: Vec::new() };
+        program::Module { source: unit.source.clone(), folder: working_folder, functions: Vec::new(), allocations };
     let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
@@ -59,10 +62,10 @@ fn instrument_loops(unit: &Unit, folder: &Path) -> Vec<Function> {
             continue;
         }
         let mut shapes = shapes(&loops, &described);
-        // A function that is called through a pointer, or from other files, may have nothing else to show that it ran.
+        // A function that is called through a pointer may have nothing else to show that it ran.
         let is_helper = shapes.is_empty()
             && described.result.is_some()
-            && (described.address_taken || !function.value().is_local());
+            && described.address_taken;
         if is_helper || sites.iter().any(|site| site.description.in_loop as LoopId == loops.all.len()) {
             shapes.push((
                 loops.all.len(),

@@ -10,6 +10,7 @@ extern crate llvm_sys_211 as llvm_sys;
 #[cfg(feature = "llvm22")]
 extern crate llvm_sys_221 as llvm_sys;
 
+mod allocations;
 mod attributes;
 mod callgraph;
 mod counter;

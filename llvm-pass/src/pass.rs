@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use forerun_profile::plan::Plan;
 use llvm_sys::prelude::LLVMModuleRef;
 
+use crate::allocations::Allocations;
 use crate::ir::{Function, Manager, Module, Opcode};
 use crate::options::{Options, Stage};
 use crate::{attributes, exempt, instrument, prefetch, thread_table};
@@ -66,8 +67,10 @@ pub fn run(
         Stage::Use(path) => {
             let plan = Plan::load(path).map_err(|error| error.to_string())?;
             let removed_pauses = remove_pauses(module);
-            let changed = prefetch::run(&unit, &plan, options.strict)?;
-            if changed.is_empty() {
+            let allocations = plan.memory.as_ref().map(|memory| (Allocations::find(&unit), memory));
+            let mut changed = prefetch::run(&unit, &plan, options.strict)?;
+            changed.extend(allocations.iter().flat_map(|(all, memory)| all.hook(&unit, Some(memory))));
+            if changed.is_empty() && allocations.is_none() {
                 return Ok(removed_pauses);
             }
             changed

@@ -11,6 +11,21 @@ pub struct Module {
     pub folder: String,
     /// The functions that have sites, or that a scout could pass through.
     pub functions: Vec<Function>,
+    /// Its calls that may allocate, and its large static arrays.
+    #[serde(default)]
+    pub allocations: Vec<Allocation>,
+}
+
+/// A call that may allocate, or a static array.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    /// A hash of its function's name and its place among that function's such calls.
+    pub key: u64,
+    /// The linker's name of that function, or of the array.
+    pub function: String,
+    /// Where it stands.
+    pub location: Location,
 }
 
 /// Names a function across builds, whatever its path, lines and debug info.

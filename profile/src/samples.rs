@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use forerun_runtime::record::abi::Record;
 use forerun_runtime::record::codec::Codec;
+use forerun_runtime::record::format;
 use serde::{Deserialize, Serialize};
 
 use crate::call_graph::CallGraph;
-use crate::program::{Function, FunctionId};
+use crate::program::{self, Function, FunctionId};
 
 /// No real count reaches this, and below it sums and percentages cannot overflow.
 pub const MAX_COUNT: u64 = 1 << 48;
@@ -25,6 +26,10 @@ pub struct Profile {
     pub dropped: u64,
     /// Empty unless the build had `-fforerun-callgraph`.
     pub calls: CallGraph,
+    /// Every site that may allocate, by its key.
+    pub allocation_sites: BTreeMap<u64, program::Allocation>,
+    /// A bounded choice of what they allocated, each with its run.
+    pub allocations: Vec<(u64, format::Allocation)>,
 }
 
 /// One function's samples. The lists run parallel to those of `function`.

@@ -4,6 +4,7 @@
 //! definition of each layout.
 #![cfg_attr(not(test), no_std)]
 
+pub mod allocation;
 #[cfg(standalone)]
 mod panic;
 pub mod prefetch;

@@ -45,6 +45,7 @@ pub fn run(Args {}: Args) -> ExitCode {
                 && show("C++", trial("forerun-c++", "c++", "g++"))
         }
     };
+    show("pages", Ok(huge_pages()));
     if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -56,6 +57,18 @@ fn show(subject: &str, finding: Result<String>) -> bool {
         }
     }
     finding.is_ok()
+}
+
+/// No setting is a problem, since plans work under each.
+fn huge_pages() -> String {
+    const SETTING: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
+    let choices = std::fs::read_to_string(SETTING).unwrap_or_default();
+    match choices.split(['[', ']']).nth(1) {
+        Some("madvise") => "huge pages are given on request (madvise), so --huge-pages can help".into(),
+        Some("always") => "huge pages are always given, so --huge-pages adds nothing".into(),
+        Some(_) => format!("huge pages are never given; for --huge-pages: echo madvise | sudo tee {SETTING}"),
+        None => "this kernel has no transparent huge pages, so --huge-pages does nothing".into(),
+    }
 }
 
 fn wrappers() -> Result<String> {

@@ -28,6 +28,9 @@ pub struct Args {
     /// Always prefetch, without timing the loops at run time
     #[arg(long)]
     no_governor: bool,
+    /// Also ask for huge pages for memory that is hot and densely used; this can add a tenth to memory use
+    #[arg(long)]
+    huge_pages: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -39,7 +42,8 @@ pub fn run(args: Args) -> Result<()> {
              code, and stage 2 skips functions that differ\n  hint: train without that flag"
         );
     }
-    let plan = planner::plan(&profile, Options { distance: args.distance, governor: !args.no_governor });
+    let mut plan = planner::plan(&profile, Options { distance: args.distance, governor: !args.no_governor });
+    plan.memory = args.huge_pages.then(|| planner::huge_pages(&profile));
     write_atomically(&args.output, plan.to_json().as_bytes())?;
     let sites = || plan.functions.iter().flat_map(|function| &function.sites);
     let prefetched = sites().filter(|site| !matches!(site.decision, Decision::Refused(_))).count();
@@ -55,6 +59,13 @@ pub fn run(args: Args) -> Result<()> {
         hot => eprintln!(
             "forerun: {path} prefetches {prefetched} of {hot} hot sites; `forerun report {path}` says why"
         ),
+    }
+    match plan.memory.as_ref().map(|memory| memory.allocations.len()) {
+        Some(0) => eprintln!("forerun: no memory was both hot and densely used, so none gets huge pages"),
+        Some(1) => eprintln!("forerun: it asks for huge pages at 1 allocation site"),
+        Some(sites) => eprintln!("forerun: it asks for huge pages at {sites} allocation sites"),
+        None if plan.huge_pages_would_pay() => eprintln!("forerun: huge pages are likely to pay too; add --huge-pages"),
+        None => {}
     }
     Ok(())
 }

@@ -60,7 +60,7 @@ pub fn plan(
         sites: choose(function).into_iter().map(site).collect(),
         scouts: Vec::new(),
     };
-    Plan { governor, fixed_distance: false, functions: functions.iter().map(planned).collect() }
+    Plan { governor, functions: functions.iter().map(planned).collect(), ..Plan::default() }
 }
 
 /// A stride that the run binds, starting from `bytes`.

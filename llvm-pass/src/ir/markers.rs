@@ -115,6 +115,28 @@ impl Value {
         self.erase();
     }
 
+    /// Gives a call a number, which its copies will have too.
+    pub fn set_tag(self, name: &CStr, number: usize) {
+        assert!(self.is_call());
+        let (digits, bytes) = (number.to_string(), name.count_bytes() as u32);
+        let tag = llvm!(LLVMCreateStringAttribute(context(self), name.as_ptr(), bytes, digits.as_ptr().cast(), digits.len() as u32));
+        llvm!(LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, tag));
+    }
+
+    /// The number that [`Self::set_tag`] gave.
+    pub fn tag(self, name: &CStr) -> Option<usize> {
+        self.is_call().then_some(())?;
+        let (bytes, mut length) = (name.count_bytes() as u32, 0);
+        let tag = llvm!(LLVMGetCallSiteStringAttribute(self.0, LLVMAttributeFunctionIndex, name.as_ptr(), bytes));
+        (!tag.is_null()).then(|| text(llvm!(LLVMGetStringAttributeValue(tag, &mut length)), length as usize))?.parse().ok()
+    }
+
+    /// An instruction that runs just when a call has returned. For an invoke, this adds a block.
+    pub fn behind_call(self) -> Option<Self> {
+        let block = self.block()?;
+        self.next().or_else(|| Some(block.successors()[0].split_predecessors(&[block])?.terminator()))
+    }
+
     /// Forbids inlining at this call.
     pub fn keep_as_call(self) {
         assert!(self.is_call());

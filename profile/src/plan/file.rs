@@ -160,7 +160,7 @@ mod tests {
             decision,
         });
         let functions = vec![Function { sites: sites.collect(), ..Default::default() }];
-        Plan { governor: true, fixed_distance: false, functions }
+        Plan { governor: true, functions, ..Plan::default() }
     }
 
     fn parse(text: &str) -> Result<Plan, String> {

@@ -4,6 +4,7 @@
 //! costs speed and nothing else.
 
 mod file;
+mod memory;
 mod migrate;
 mod reason;
 mod scout;
@@ -14,6 +15,7 @@ use forerun_model::parametric::Parametric;
 use serde::{Deserialize, Serialize};
 
 pub use file::{Error, VERSION};
+pub use memory::{Allocation, Memory};
 pub use reason::Reason;
 pub use scout::{Call, Driver, MAX_LANES, Scout};
 
@@ -39,6 +41,12 @@ pub struct Plan {
     pub fixed_distance: bool,
     /// The functions with hot sites.
     pub functions: Vec<Function>,
+    /// The memory that gets huge pages, if they were asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    /// The share of training's time that went to stalls which huge pages would shorten, in thousandths.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub page_walk_permille: u32,
 }
 
 /// The decisions for one function.
@@ -86,6 +94,12 @@ pub struct Evidence {
     /// The share of the training runs' time that it stalled, in thousandths.
     #[serde(skip_serializing_if = "is_zero")]
     pub stall_permille: u32,
+    /// The pages of 4 KB that it roamed over.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub pages: u32,
+    /// If it mostly read one large allocation: how much of that was resident, in percent of what huge pages would be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub density_percent: Option<u32>,
     /// The median trip count of its loop, over iterations and not over invocations.
     pub trips: u64,
     /// Its nest in the paper's notation, a line each; empty if it has none.
@@ -246,6 +260,11 @@ impl Plan {
     pub fn expected_speedup(&self) -> f64 {
         let saved: f64 = self.prefetches().map(|(.., prefetch)| f64::from(prefetch.gain.run_permille)).sum();
         1000.0 / (1000.0 - saved).max(10.0)
+    }
+
+    /// Whether the program is likely to gain from huge pages.
+    pub fn huge_pages_would_pay(&self) -> bool {
+        self.page_walk_permille >= 50
     }
 
     /// Every site that gets a prefetch, in the plan's order.

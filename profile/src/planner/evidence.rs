@@ -42,6 +42,7 @@ pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
     Evidence {
         accesses: two_digits(sampled.accesses),
         latency: two_digits(sampled.latency),
+        pages: two_digits(sampled.footprint / 4096.0).min(u32::MAX.into()) as u32,
         trips: two_digits(heat.loop_of(site).typical_trips()),
         nest: shown.map_or_else(Vec::new, |shown| shown.nest.lines().map(String::from).collect()),
         coverage_percent: shown.map_or(0, |shown| (100.0 * shown.coverage).round() as u32),

@@ -6,6 +6,7 @@
 //! 4. `regions` chooses the loops that the governor switches, which have costs of their own.
 //!
 //! `scouts`, `lines` and `distance` then work out what each chosen prefetch fetches, and how far ahead.
+//! `memory` stands apart, and chooses what gets huge pages.
 
 mod cost;
 mod distance;
@@ -13,6 +14,7 @@ mod evidence;
 mod growth;
 mod heat;
 mod lines;
+mod memory;
 mod regions;
 mod routes;
 mod scouts;
@@ -30,6 +32,7 @@ use crate::samples::Profile;
 use cost::{Choices, Prices};
 use heat::Heat;
 use lines::Leaders;
+pub use memory::choose as huge_pages;
 use regions::Region;
 
 /// The hot loops are the slowest ones, which together take this share of all loops' projected time.
@@ -77,10 +80,16 @@ pub fn plan(profile: &Profile, options: Options) -> Plan {
     let stall = hot().flat_map(|draft| draft.choices.keys().map(|&site| draft.heat.rank(site))).sum();
     let hot_names: BTreeSet<_> = hot().map(|draft| &draft.heat.samples.function.id.name).collect();
     let listed = drafts.par_iter().filter(|draft| hot_names.contains(&draft.heat.samples.function.id.name));
+    let walking = heats.iter().flat_map(|heat| {
+        let gains = move |&site: &usize| memory::walks_pages(heat, site, growth) && memory::density(profile, heat, site).is_none_or(|it| it >= 90);
+        (0..heat.sites.len()).filter(gains).map(|site| heat.sites[site].stalled)
+    });
     Plan {
+        memory: None,
+        page_walk_permille: (1000.0 * walking.sum::<f64>() / prices.trained_cycles.max(1.0)).min(1000.0) as u32,
         governor: options.governor,
         fixed_distance: options.distance.is_some(),
-        functions: listed.map(|draft| draft.finish(stall, &prices, options)).collect(),
+        functions: listed.map(|draft| draft.finish(profile, stall, &prices, options)).collect(),
     }
 }
 
@@ -136,7 +145,7 @@ impl<'a> Draft<'a> {
     }
 
     /// `stall` is that of all hot sites.
-    fn finish(&self, stall: f64, prices: &Prices, options: Options) -> plan::Function {
+    fn finish(&self, profile: &Profile, stall: f64, prices: &Prices, options: Options) -> plan::Function {
         let Self { heat, choices, leaders, .. } = self;
         let (function, distances) =
             (&heat.samples.function, distance::all(heat, choices, leaders, options.distance));
@@ -146,6 +155,7 @@ impl<'a> Draft<'a> {
             let evidence = plan::Evidence {
                 stall_percent: share(heat.rank(site), stall, 100.0),
                 stall_permille: share(heat.sites[site].stalled, prices.trained_cycles, 1000.0),
+                density_percent: memory::density(profile, heat, site),
                 ..evidence::gather(heat, site, leaders)
             };
             let region = self.regions.iter().find(|region| region.sites.contains(&site));

@@ -211,6 +211,9 @@ impl Builds {
             );
             (id.clone(), FunctionSamples { function: function.clone(), folder: folder.clone(), loops, sites })
         });
-        Profile { functions: functions.collect(), ..Profile::default() }
+        let units = self.objects.iter().filter(|object| object.in_use).flat_map(|object| &object.units);
+        let sites: BTreeSet<_> = units.flat_map(|unit| &unit.module.allocations).collect();
+        let allocation_sites = sites.into_iter().map(|site| (site.key, site.clone())).collect();
+        Profile { functions: functions.collect(), allocation_sites, ..Profile::default() }
     }
 }

@@ -2,12 +2,16 @@
 
 use std::cmp::Reverse;
 
+use forerun_runtime::record::format::Allocation;
+
 use crate::samples::{Burst, LoopSamples, MAX_COUNT, Outline, SiteSamples};
 
 /// Bursts or outlines kept for a loop, and whole streams for a site. A run's last eight rounds stand for 96% of its iterations.
 const MAX_KEPT: usize = 8;
 /// Accesses after which no further one is kept: a megabyte for a loop.
 const MAX_KEPT_ACCESSES: usize = 1 << 16;
+/// Allocations kept of all runs.
+const MAX_ALLOCATIONS: usize = 1024;
 
 pub fn add_count(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more).min(MAX_COUNT);
@@ -63,6 +67,14 @@ pub fn keep<T: Sample>(kept: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
         accesses += sample.accesses();
         kept.push(sample);
     }
+}
+
+/// Keeps the largest allocations, and drops those whose numbers cannot be true.
+pub fn keep_allocations(kept: &mut Vec<(u64, Allocation)>, more: Vec<(u64, Allocation)>) {
+    let is_possible = |(_, it): &(u64, Allocation)| [it.bytes, it.timed, it.resident, it.spanned].iter().all(|&it| it <= MAX_COUNT);
+    kept.extend(more.into_iter().filter(is_possible));
+    kept.sort_by_key(|(run, it)| (Reverse(it.bytes), *run, it.to_bytes()));
+    kept.truncate(MAX_ALLOCATIONS);
 }
 
 impl LoopSamples {

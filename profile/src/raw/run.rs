@@ -8,13 +8,13 @@ use std::sync::Arc;
 use forerun_runtime::record::abi::{Record, SLOTS_OFFSET, Thread};
 use forerun_runtime::record::call_tree::{CUT, MAX_NODES, Node};
 use forerun_runtime::record::codec::Codec;
-use forerun_runtime::record::format::chunk;
+use forerun_runtime::record::format::{Allocation, chunk};
 use serde::{Deserialize, Serialize};
 
 use super::calls::CallTree;
 use super::file::{Damage, Located, RawFile, word_at};
 use super::layout::{Descriptions, Layout};
-use super::merge::add_count;
+use super::merge::{add_count, keep_allocations};
 use super::summary;
 use super::thread::ThreadAnalysis;
 use crate::program::Function;
@@ -38,6 +38,8 @@ pub struct Run {
     #[serde(skip)]
     call_numbers: BTreeMap<(u32, u32), u32>,
     #[serde(skip)]
+    allocations: Vec<(u64, Allocation)>,
+    #[serde(skip)]
     layout: Arc<Layout>,
 }
 
@@ -54,17 +56,21 @@ impl Run {
     fn read_file(file: &RawFile, descriptions: &Descriptions, mut run: Self) -> Result<Self, Damage> {
         let mut layout = Layout::default();
         let mut threads = BTreeMap::<u64, Vec<Located>>::new();
+        let mut allocations = Vec::new();
         for located in file.chunks() {
             let located = located?;
             if let Some(loaded) = descriptions.load(file, located)? {
                 layout.add(loaded);
             } else if located.chunk.kind == chunk::SUMMARY {
                 run = summary::read(&file.contents(located)?, file.header.version)?;
+            } else if located.chunk.kind == chunk::ALLOCATIONS {
+                allocations = file.contents(located)?.as_chunks().0.iter().map(Allocation::from_bytes).collect();
             } else {
                 threads.entry(located.chunk.thread).or_default().push(located);
             }
         }
         run.layout = Arc::new(layout);
+        run.allocations = allocations.into_iter().map(|it| (file.header.run, it)).collect();
         for (number, chunks) in threads {
             run.read_thread(file, number, &chunks)?;
         }
@@ -204,6 +210,7 @@ impl Run {
         let nameless = profile.calls.add_tree(&nodes, |number| self.layout.callee(number));
         add_count(&mut profile.dropped, self.dropped.saturating_add(nameless));
         add_count(&mut profile.cycles, self.cycles);
+        keep_allocations(&mut profile.allocations, self.allocations);
         profile.runs += 1;
     }
 }

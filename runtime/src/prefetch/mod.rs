@@ -6,6 +6,8 @@ pub mod abi;
 #[cfg(feature = "stage2")]
 mod entry;
 pub mod governor;
+#[cfg(feature = "stage2")]
+mod huge_pages;
 pub mod nest;
 #[cfg(any(test, feature = "stage2"))]
 mod pacer;

@@ -35,6 +35,12 @@ pub fn report() -> bool {
     sys::variable(c"FORERUN_REPORT").is_some_and(|value| value != c"0")
 }
 
+/// Whether `FORERUN_HUGE_PAGES` leaves the plan's advice on.
+pub fn huge_pages() -> bool {
+    let is_off = |value: &[u8]| [&b"off"[..], b"0", b"no", b"false"].iter().any(|it| it.eq_ignore_ascii_case(value));
+    !sys::variable(c"FORERUN_HUGE_PAGES").is_some_and(|value| is_off(value.to_bytes()))
+}
+
 /// Adds a line to the report: on stderr, or at the end of the file that `FORERUN_REPORT` names.
 pub fn report_line(line: fmt::Arguments<'_>) {
     let is_switch = |value: &[u8]| {

@@ -151,5 +151,6 @@ fn report() {
     if settings::report() {
         // SAFETY: the blocks are listed. A thread that still runs can only make its figures stale.
         blocks().for_each(|block| unsafe { each_region(block, State::report) });
+        super::huge_pages::report();
     }
 }

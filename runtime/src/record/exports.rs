@@ -10,6 +10,7 @@ use super::live::mode;
 use super::process::Process;
 use super::sampler::{self, MAX_BUDGET, Sampler};
 use super::sender::Sender;
+use crate::allocation;
 use crate::sys::fork;
 use crate::sys::thread_table::ThreadTable;
 
@@ -110,6 +111,23 @@ unsafe extern "C" fn __forerun_attend(thread: &Thread, tag: u64, value: u64) {
     // SAFETY: a send comes just before its access.
     unsafe { sampler::time_access(sender, Record { tag, value }) };
     sender.make_room_if_due();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_note_allocation(site: &allocation::Site, start: u64, bytes: u64, map_flags: u64) {
+    if let Some(process) = Process::known().filter(|_| site.gave_private_memory(start, map_flags)) {
+        process.memory.allocated(site.key, start, bytes);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_note_wrapper(site: &allocation::Site, pointer: u64) {
+    Process::known().into_iter().for_each(|process| process.memory.returned(site.key, pointer));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __forerun_note_array(array: &allocation::Array) {
+    Process::get().into_iter().for_each(|process| process.memory.allocated(array.site.key, array.start, array.bytes));
 }
 
 #[unsafe(no_mangle)]

@@ -88,6 +88,28 @@ words! {
     }
 }
 
+words! {
+    /// A large allocation or, with a start of zero, all the small ones of one site.
+    Allocation {
+        /// The site that called the allocator.
+        key,
+        /// The site that called that function, if it is a wrapper, or zero.
+        wrapper,
+        /// Likewise, one call further out.
+        outer_wrapper,
+        /// Its address.
+        start,
+        /// Its size, or that of the heap in which the site allocated first.
+        bytes,
+        /// The timed loads that fell in it.
+        timed,
+        /// Its resident bytes at their most.
+        resident,
+        /// The bytes that huge pages would have made resident then.
+        spanned,
+    }
+}
+
 /// The kinds of chunk.
 pub mod chunk {
     /// A module's loops and sites.
@@ -98,6 +120,8 @@ pub mod chunk {
     pub const RECORDS: u64 = 3;
     /// What `forerun record` made of the process's records.
     pub const SUMMARY: u64 = 4;
+    /// A list of [`Allocation`](super::Allocation), written at exit. A later one replaces an earlier one.
+    pub const ALLOCATIONS: u64 = 5;
     /// A ring and its `Thread`. From this kind on, the last `detail` bytes are mapped by the process.
     pub const RING: u64 = 16;
     /// More nodes of a call tree.

@@ -18,6 +18,7 @@ mod file;
 pub mod format;
 mod library;
 pub mod live;
+mod memory;
 mod modules;
 mod process;
 pub mod ring;

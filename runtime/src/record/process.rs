@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::abi::Module;
 use super::file::ProfileFile;
+use super::memory::Memory;
 use super::modules::Modules;
 use super::session::Session;
 use super::threads::Threads;
@@ -17,7 +18,7 @@ use crate::sys::tasks::{self, NoSignals};
 use crate::sys::{self, objects};
 
 /// The type of the note. Copies whose [`Process`] or senders differ in layout must differ in this.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// It starts as zeros.
 pub struct Process {
@@ -31,6 +32,7 @@ pub struct Process {
     pub session: Session,
     pub threads: Threads,
     pub modules: Modules,
+    pub memory: Memory,
 }
 
 /// This copy's way to the process. The note holds its distance from the note's contents.
@@ -138,6 +140,7 @@ impl Process {
         // The child of a `vfork` or a bare `clone` must not write its parent's file.
         if self.id() == tasks::process_id() {
             self.threads.iter().for_each(|sender| sender.finish());
+            self.memory.write(&self.file);
             self.file.note_failure();
         }
     }
@@ -171,6 +174,7 @@ extern "C" fn in_child() {
     };
     let _no_signals = NoSignals::begin();
     process.id.set(tasks::process_id());
+    process.memory.after_fork();
     // SAFETY: this is the child of a fork, and its only thread.
     unsafe {
         process.file.forget();

@@ -379,7 +379,9 @@ pub unsafe fn time_access(sender: &Sender, record: Record) {
         sender.timed_sends.set(left - 1);
         // SAFETY: the caller vouches for the address.
         let cycles = unsafe { cycles::time_load(record.value as *const u8) };
-        sender.overhead.add(2 * sender.timing_cost.get());
+        let before = cycles::now();
+        sender.process().memory.timed(record.value);
+        sender.overhead.add(2 * sender.timing_cost.get() + cycles::now().wrapping_sub(before));
         sender.put(Kind::Latency.record(record.subject(), cycles.saturating_sub(sender.timing_cost.get())));
         sender.update_stop();
     }

@@ -160,12 +160,6 @@ pub unsafe fn discard(start: *mut u8, bytes: usize) {
     let _ = unsafe { call(linux::__NR_madvise, [start as usize, bytes, linux::MADV_DONTNEED as usize]) };
 }
 
-/// Asks for huge pages in a range.
-pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
-    // SAFETY: the advice changes no contents.
-    let _ = unsafe { call(linux::__NR_madvise, [start as usize, bytes, linux::MADV_HUGEPAGE as usize]) };
-}
-
 /// Writes to standard error, and ignores a failure.
 pub(super) fn write_stderr(bytes: &[u8]) {
     // SAFETY: the kernel only reads the slice.

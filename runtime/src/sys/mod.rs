@@ -8,6 +8,7 @@ pub mod float;
 pub mod fork;
 pub mod mappings;
 pub mod objects;
+pub mod pages;
 pub mod tasks;
 mod text;
 mod thread_exit;

@@ -97,7 +97,7 @@ fn one_pass(walk: &Walk) -> &[u64] {
 /// For each access from `from` on that could miss: whether its line was prefetched in time.
 fn covered(addresses: &[u64], prefetches: &[u64], distance: usize, from: usize) -> Vec<bool> {
     let (walk, mut fetched) =
-        (Walk { run: 0, addresses: addresses.to_vec(), entries: Vec::new() }, HashMap::new());
+        (Walk { run: 0, addresses: addresses.to_vec(), entries: Vec::new(), second: 0 }, HashMap::new());
     let (mut tests, mut used) = (Vec::new(), HashMap::new());
     for (at, address) in addresses.iter().enumerate() {
         if let Some(issued) = at.checked_sub(distance.div_ceil(2)) {

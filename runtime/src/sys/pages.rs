@@ -1,0 +1,51 @@
+//! Which pages are resident, and transparent huge pages.
+
+use core::ffi::CStr;
+
+use linux_raw_sys::general as linux;
+
+use super::calls::{call, page_bytes};
+use super::files;
+
+/// The only size of huge page that is asked for.
+pub const HUGE_PAGE: u64 = 2 << 20;
+
+/// For each page of a huge page's worth of memory from `start`, up to `end`, whether it is resident. None if a part
+/// is not mapped.
+pub fn residency(start: u64, end: u64) -> Option<impl DoubleEndedIterator<Item = bool> + ExactSizeIterator + Clone> {
+    let (mut flags, bytes) = ([0_u8; (HUGE_PAGE / 4096) as usize], (end - start).min(HUGE_PAGE) as usize);
+    // SAFETY: the kernel writes a byte for each page, and no page is smaller than 4096 bytes.
+    unsafe { call(linux::__NR_mincore, [start as usize, bytes, flags.as_mut_ptr() as usize]) }.ok()?;
+    Some(flags.into_iter().take(bytes.div_ceil(page_bytes())).map(|flag| flag & 1 == 1))
+}
+
+fn advise(start: u64, bytes: u64, advice: u32) -> bool {
+    // SAFETY: neither advice below changes any contents.
+    unsafe { call(linux::__NR_madvise, [start as usize, bytes as usize, advice as usize]) }.is_ok()
+}
+
+/// Asks for huge pages wherever a range is touched first from now on.
+pub fn prefer_huge(start: u64, bytes: u64) -> bool {
+    advise(start, bytes, linux::MADV_HUGEPAGE)
+}
+
+/// Copies a huge page's worth of small pages into one huge page. The kernel refuses before Linux 6.1, where the program
+/// has advised against it, and when none is free.
+pub fn collapse(start: u64) -> bool {
+    advise(start, HUGE_PAGE, linux::MADV_COLLAPSE)
+}
+
+/// Whether the system gives huge pages of our size on request, and only then.
+pub fn are_on_request() -> bool {
+    let has = |path: &CStr, text: &[u8]| files::read_start(path, &mut [0; 64]).windows(text.len()).any(|it| it == text);
+    has(c"/sys/kernel/mm/transparent_hugepage/enabled", b"[madvise]")
+        && has(c"/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", b"2097152\n")
+}
+
+/// The bytes that the process has in huge pages.
+pub fn huge_bytes() -> Option<u64> {
+    let mut room = [0; 1024];
+    let text = core::str::from_utf8(files::read_start(c"/proc/self/smaps_rollup", &mut room)).ok()?;
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix("AnonHugePages:"))?;
+    Some(kilobytes.split_ascii_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
