@@ -53,19 +53,31 @@ pub struct Allocations(Vec<(Allocation, Source)>);
 
 fn allocator(call: Value) -> Option<Allocator> {
     let name = call.callee()?.value().name();
-    let name = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name).trim_end_matches("64");
+    let name =
+        PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name).trim_end_matches("64");
     // `new` has overloads for alignment and for not throwing.
-    let is_named = |known: &str| name == known || name.strip_prefix(known).is_some_and(|rest| rest.starts_with("St11align") || rest.starts_with("RKSt9nothrow"));
+    let is_named = |known: &str| {
+        name == known
+            || name
+                .strip_prefix(known)
+                .is_some_and(|rest| rest.starts_with("St11align") || rest.starts_with("RKSt9nothrow"))
+    };
     let found @ (name, sizes, flags) = ALLOCATORS.into_iter().find(|it| is_named(it.0))?;
     let arguments = call.call_arguments();
     let is_number = |index: &usize| arguments.get(*index).is_some_and(|it| it.ty().bits().is_some());
-    let gives_pointer = if name == "posix_memalign" { arguments.first()?.ty().is_pointer() && call.ty().bits().is_some() } else { call.ty().is_pointer() };
+    let gives_pointer = if name == "posix_memalign" {
+        arguments.first()?.ty().is_pointer() && call.ty().bits().is_some()
+    } else {
+        call.ty().is_pointer()
+    };
     (gives_pointer && sizes.iter().all(is_number) && (flags & MAPS == 0 || is_number(&3))).then_some(found)
 }
 
 /// Whether a call may be of a function such as `xmalloc`: it takes a size and gives a pointer.
 fn may_wrap(call: Value, depth: u32) -> bool {
-    let passes_on = |callee: Function| callee.instructions().any(|it| allocator(it).is_some() || (depth > 0 && may_wrap(it, depth - 1)));
+    let passes_on = |callee: Function| {
+        callee.instructions().any(|it| allocator(it).is_some() || (depth > 0 && may_wrap(it, depth - 1)))
+    };
     call.is_call()
         && call.ty().is_pointer()
         && call.may_write()
@@ -78,7 +90,9 @@ fn may_wrap(call: Value, depth: u32) -> bool {
 /// Whether a call's result is returned at once. A hook would keep such a call from becoming a jump.
 fn is_returned(call: Value) -> bool {
     let returns = |it: &Value| it.is(Opcode::LLVMRet);
-    call.users().iter().any(|user| returns(user) || (user.is(Opcode::LLVMPHI) && user.users().iter().any(returns)))
+    call.users()
+        .iter()
+        .any(|user| returns(user) || (user.is(Opcode::LLVMPHI) && user.users().iter().any(returns)))
 }
 
 impl Allocations {
@@ -104,7 +118,9 @@ impl Allocations {
                 call.set_tag(TAG, add(function.value(), number, call, source));
             }
         }
-        for (array, bytes) in unit.module.zeroed_variables().into_iter().filter(|it| it.1 >= allocation::LARGE_IN_TRAINING) {
+        for (array, bytes) in
+            unit.module.zeroed_variables().into_iter().filter(|it| it.1 >= allocation::LARGE_IN_TRAINING)
+        {
             add(array, 0, array, Source::Array(array, bytes));
         }
         Self(sites)
@@ -117,35 +133,56 @@ impl Allocations {
     /// Writes the hooks of stage 1 or, given the plan's part, of stage 2. Gives the functions that changed.
     pub fn hook(&self, unit: &Unit, memory: Option<&Memory>) -> Vec<Function> {
         let (module, verb) = (unit.module, if memory.is_some() { "advise" } else { "note" });
-        let planned: HashMap<_, _> = memory.iter().flat_map(|it| &it.allocations).map(|it| (it.site.key, it)).collect();
+        let planned: HashMap<_, _> =
+            memory.iter().flat_map(|it| &it.allocations).map(|it| (it.site.key, it)).collect();
         // What a wrapper returns comes from an allocator that the plan may not name.
         let has_wrappers = planned.values().any(|it| it.is_wrapper);
         let words = |number: usize| {
             let (Allocation { key, .. }, source) = self.0.get(number)?;
             let planned = planned.get(key);
-            let is_wanted = memory.is_none() || planned.is_some() || (has_wrappers && matches!(source, Source::Allocator(_)));
+            let is_wanted = memory.is_none()
+                || planned.is_some()
+                || (has_wrappers && matches!(source, Source::Allocator(_)));
             let own = if let Source::Allocator((.., flags)) = source { *flags } else { 0 };
-            let (advice, bytes) = planned.map_or((0, 0), |it| (u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP, it.trained_bytes));
+            let (advice, bytes) = planned.map_or((0, 0), |it| {
+                (u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP, it.trained_bytes)
+            });
             is_wanted.then(|| ([*key, own | advice, bytes].map(Word::Number), *source))
         };
         for (site, source) in (0..self.0.len()).filter_map(words) {
             if let Source::Array(array, bytes) = source {
-                let array = module.structure(&[&site[..], &[Word::Address(array), Word::Number(bytes)]].concat(), true);
+                let array = module
+                    .structure(&[&site[..], &[Word::Address(array), Word::Number(bytes)]].concat(), true);
                 module.call_at_start(&format!("__forerun_{verb}_array"), array);
             }
         }
         let mut changed = Vec::new();
         for function in module.functions() {
-            let (builder, calls) = (Builder::new(function), Vec::from_iter(function.instructions().filter(|it| it.is_call())));
+            let (builder, calls) =
+                (Builder::new(function), Vec::from_iter(function.instructions().filter(|it| it.is_call())));
             for call in calls {
                 let arguments = call.call_arguments();
-                let word = |value: Value| if value.ty().is_pointer() { builder.to_word(value) } else { builder.resize(value, builder.word, false) };
+                let word = |value: Value| {
+                    if value.ty().is_pointer() {
+                        builder.to_word(value)
+                    } else {
+                        builder.resize(value, builder.word, false)
+                    }
+                };
                 if memory.is_some() && is_advice(call) && unit.functions.contains(&function) {
                     builder.before(call);
-                    module.call_directly(&builder, "__forerun_note_advice", &Vec::from_iter(arguments.iter().copied().map(word)));
+                    module.call_directly(
+                        &builder,
+                        "__forerun_note_advice",
+                        &Vec::from_iter(arguments.iter().copied().map(word)),
+                    );
                     changed.push(function);
                 }
-                let Some(((site, source), place)) = call.tag(TAG).and_then(words).and_then(|it| Some((it, call.behind_call()?))) else { continue };
+                let Some(((site, source), place)) =
+                    call.tag(TAG).and_then(words).and_then(|it| Some((it, call.behind_call()?)))
+                else {
+                    continue;
+                };
                 builder.before(place);
                 let site = module.structure(&site, true);
                 changed.push(function);
@@ -154,12 +191,22 @@ impl Allocations {
                     continue;
                 };
                 let start = match name {
-                    "posix_memalign" => builder.select(builder.is_zero(call), builder.load_word(arguments[0], 0), builder.number(0)),
+                    "posix_memalign" => builder.select(
+                        builder.is_zero(call),
+                        builder.load_word(arguments[0], 0),
+                        builder.number(0),
+                    ),
                     _ => word(call),
                 };
-                let bytes = sizes.iter().fold(builder.number(1), |product, &index| builder.mul(product, word(arguments[index])));
+                let bytes = sizes
+                    .iter()
+                    .fold(builder.number(1), |product, &index| builder.mul(product, word(arguments[index])));
                 let map_flags = if flags & MAPS == 0 { builder.number(0) } else { word(arguments[3]) };
-                module.call_directly(&builder, &format!("__forerun_{verb}_allocation"), &[site, start, bytes, map_flags]);
+                module.call_directly(
+                    &builder,
+                    &format!("__forerun_{verb}_allocation"),
+                    &[site, start, bytes, map_flags],
+                );
             }
         }
         changed

@@ -39,8 +39,12 @@ pub fn run(unit: &Unit, folder: &Path) -> Vec<Function> {
 fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Allocation>) -> Vec<Function> {
     let module = unit.module;
     let working_folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-    let mut description =
-        program::Module { source: unit.source.clone(), folder: working_folder, functions: Vec::new(), allocations };
+    let mut description = program::Module {
+        source: unit.source.clone(),
+        folder: working_folder,
+        functions: Vec::new(),
+        allocations,
+    };
     let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
@@ -63,9 +67,7 @@ fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Alloca
         }
         let mut shapes = shapes(&loops, &described);
         // A function that is called through a pointer may have nothing else to show that it ran.
-        let is_helper = shapes.is_empty()
-            && described.result.is_some()
-            && described.address_taken;
+        let is_helper = shapes.is_empty() && described.result.is_some() && described.address_taken;
         if is_helper || sites.iter().any(|site| site.description.in_loop as LoopId == loops.all.len()) {
             shapes.push((
                 loops.all.len(),

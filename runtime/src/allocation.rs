@@ -50,7 +50,11 @@ pub struct Array {
 impl Site {
     /// Whether a call has given ordinary memory of this process alone.
     pub fn gave_private_memory(&self, start: u64, map_flags: u64) -> bool {
-        let telling = linux::MAP_TYPE | linux::MAP_ANONYMOUS | linux::MAP_HUGETLB | linux::MAP_STACK | linux::MAP_GROWSDOWN;
+        let telling = linux::MAP_TYPE
+            | linux::MAP_ANONYMOUS
+            | linux::MAP_HUGETLB
+            | linux::MAP_STACK
+            | linux::MAP_GROWSDOWN;
         let is_private = map_flags as u32 & telling == linux::MAP_PRIVATE | linux::MAP_ANONYMOUS;
         start != 0 && start != u64::MAX && (self.flags & MAPS == 0 || is_private)
     }

@@ -64,7 +64,9 @@ pub fn run(args: Args) -> Result<()> {
         Some(0) => eprintln!("forerun: no memory was both hot and densely used, so none gets huge pages"),
         Some(1) => eprintln!("forerun: it asks for huge pages at 1 allocation site"),
         Some(sites) => eprintln!("forerun: it asks for huge pages at {sites} allocation sites"),
-        None if plan.huge_pages_would_pay() => eprintln!("forerun: huge pages are likely to pay too; add --huge-pages"),
+        None if plan.huge_pages_would_pay() => {
+            eprintln!("forerun: huge pages are likely to pay too; add --huge-pages")
+        }
         None => {}
     }
     Ok(())

@@ -119,7 +119,13 @@ impl Value {
     pub fn set_tag(self, name: &CStr, number: usize) {
         assert!(self.is_call());
         let (digits, bytes) = (number.to_string(), name.count_bytes() as u32);
-        let tag = llvm!(LLVMCreateStringAttribute(context(self), name.as_ptr(), bytes, digits.as_ptr().cast(), digits.len() as u32));
+        let tag = llvm!(LLVMCreateStringAttribute(
+            context(self),
+            name.as_ptr(),
+            bytes,
+            digits.as_ptr().cast(),
+            digits.len() as u32
+        ));
         llvm!(LLVMAddCallSiteAttribute(self.0, LLVMAttributeFunctionIndex, tag));
     }
 
@@ -127,8 +133,12 @@ impl Value {
     pub fn tag(self, name: &CStr) -> Option<usize> {
         self.is_call().then_some(())?;
         let (bytes, mut length) = (name.count_bytes() as u32, 0);
-        let tag = llvm!(LLVMGetCallSiteStringAttribute(self.0, LLVMAttributeFunctionIndex, name.as_ptr(), bytes));
-        (!tag.is_null()).then(|| text(llvm!(LLVMGetStringAttributeValue(tag, &mut length)), length as usize))?.parse().ok()
+        let tag =
+            llvm!(LLVMGetCallSiteStringAttribute(self.0, LLVMAttributeFunctionIndex, name.as_ptr(), bytes));
+        (!tag.is_null())
+            .then(|| text(llvm!(LLVMGetStringAttributeValue(tag, &mut length)), length as usize))?
+            .parse()
+            .ok()
     }
 
     /// An instruction that runs just when a call has returned. For an invoke, this adds a block.

@@ -275,11 +275,13 @@ impl Module {
 
     /// The writable variables that this module defines as all zeros, with their sizes. They lie in no file.
     pub fn zeroed_variables(&self) -> Vec<(Value, u64)> {
-        let is_plain = |it: &GlobalValue| !it.is_constant() && !it.is_thread_local() && it.get_section().is_none();
+        let is_plain =
+            |it: &GlobalValue| !it.is_constant() && !it.is_thread_local() && it.get_section().is_none();
         let zeroed = |global: GlobalValue| {
             let contents = Value::new(llvm!(LLVMGetInitializer(global.as_value_ref())))?;
             let variable = Value(global.as_value_ref());
-            (contents == contents.ty().zero() && variable.ty().is_pointer()).then(|| (variable, self.size_of(contents.ty())))
+            (contents == contents.ty().zero() && variable.ty().is_pointer())
+                .then(|| (variable, self.size_of(contents.ty())))
         };
         self.0.get_globals().filter(is_plain).filter_map(zeroed).collect()
     }
@@ -308,8 +310,15 @@ impl Module {
 
     /// Has the runtime function called with this pointer before the program's own constructors.
     pub fn call_at_start(&self, name: &str, argument: Value) {
-        let mut names = (0..).map(|number| if number == 0 { format!("{name}.start") } else { format!("{name}.start{number}") });
-        let constructor = self.declare(&names.find(|it| self.0.get_function(it).is_none()).expect("some name is free"), &[], false);
+        let mut names =
+            (0..).map(
+                |number| if number == 0 { format!("{name}.start") } else { format!("{name}.start{number}") },
+            );
+        let constructor = self.declare(
+            &names.find(|it| self.0.get_function(it).is_none()).expect("some name is free"),
+            &[],
+            false,
+        );
         constructor.set_linkage(Linkage::Internal);
         let handle = Function(constructor.as_value_ref());
         let builder = Builder::new(handle);

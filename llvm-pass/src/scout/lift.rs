@@ -217,6 +217,12 @@ impl Lifter<'_> {
                 }
                 _ => (Op::Join(Vec::new()), Vec::new()),
             },
+            // `__builtin_constant_p` of what is no constant by now, as in `std::advance`. LLVM is about to fold it.
+            _ if source.calls("llvm.is.constant") && !source.operand(0).is_constant() => {
+                let id = self.id(source.ty().zero());
+                self.lifted.ids.insert(source, id);
+                return;
+            }
             Some(Opcode::LLVMLoad) if is_plain(&source) => self.load(source, waits),
             _ if is_plain(&source) && source.operands().iter().all(is_plain) && can_repeat(source) => {
                 (Op::Compute, source.operands().into_iter().map(|operand| self.id(operand)).collect())

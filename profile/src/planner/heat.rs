@@ -129,7 +129,8 @@ impl<'a> Heat<'a> {
             heat.penalty = mean(&sampled.latency, |cycles| cycles.saturating_sub(HIT_CYCLES));
             (heat.irregular, heat.footprint) =
                 (walks::irregular(&heat.walks), walks::footprint(&heat.walks) as f64);
-            heat.second = heat.walks.iter().map(|walk| walk.second).sum::<usize>() as f64 / seen.max(1) as f64;
+            heat.second =
+                heat.walks.iter().map(|walk| walk.second).sum::<usize>() as f64 / seen.max(1) as f64;
             loops[site.in_loop as usize].stalls += heat.frequency * heat.penalty;
         }
         for ((heat, a_loop), sampled) in loops.iter_mut().zip(&function.loops).zip(&samples.loops) {

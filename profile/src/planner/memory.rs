@@ -39,7 +39,8 @@ fn keys(seen: &Seen) -> impl Iterator<Item = u64> {
 
 /// Chooses the memory that gets huge pages.
 pub fn choose(profile: &Profile) -> Memory {
-    let (large, heaps): (Vec<_>, Vec<_>) = profile.allocations.iter().map(|(_, seen)| seen).partition(|it| it.start != 0);
+    let (large, heaps): (Vec<_>, Vec<_>) =
+        profile.allocations.iter().map(|(_, seen)| seen).partition(|it| it.start != 0);
     let mut totals = BTreeMap::<u64, Total>::new();
     for (seen, key) in large.iter().flat_map(|seen| keys(seen).map(move |key| (seen, key))) {
         let total = totals.entry(key).or_default();
@@ -51,23 +52,40 @@ pub fn choose(profile: &Profile) -> Memory {
         // A wrapper's caller is more particular than the wrapper, which may also serve sparse memory on another input.
         let is_fit = |key: &u64| totals[key].timed >= FEWEST_LOADS && totals[key].is_dense();
         for key in keys(seen).filter(is_fit) {
-            let serves_others = large.iter().any(|other| keys(other).any(|it| it == key) && !keys(other).eq(keys(seen)));
-            if !serves_others || keys(seen).last() == Some(key) || large.iter().filter(|it| keys(it).any(|it| it == key)).all(|it| it.timed > 0) {
+            let serves_others =
+                large.iter().any(|other| keys(other).any(|it| it == key) && !keys(other).eq(keys(seen)));
+            if !serves_others
+                || keys(seen).last() == Some(key)
+                || large.iter().filter(|it| keys(it).any(|it| it == key)).all(|it| it.timed > 0)
+            {
                 let (is_wrapper, trained_bytes) = (key != seen.key, totals[&key].largest);
-                chosen.insert(key, Allocation { is_wrapper, large: true, heap: !is_wrapper, trained_bytes, ..Allocation::default() });
+                chosen.insert(
+                    key,
+                    Allocation {
+                        is_wrapper,
+                        large: true,
+                        heap: !is_wrapper,
+                        trained_bytes,
+                        ..Allocation::default()
+                    },
+                );
                 break;
             }
         }
     }
     // A heap is collapsed only where it is found to be full, so it needs no evidence of density.
     let hot = || heaps.iter().filter(|it| it.timed > 0);
-    if hot().map(|it| it.bytes).sum::<u64>() >= HUGE_PAGE / 2 && hot().map(|it| it.timed).sum::<u64>() >= FEWEST_LOADS {
+    if hot().map(|it| it.bytes).sum::<u64>() >= HUGE_PAGE / 2
+        && hot().map(|it| it.timed).sum::<u64>() >= FEWEST_LOADS
+    {
         for seen in hot() {
             let allocation = chosen.entry(seen.key).or_default();
             (allocation.heap, allocation.trained_bytes) = (true, allocation.trained_bytes.max(seen.bytes));
         }
     }
-    let named = |(key, allocation)| Some(Allocation { site: profile.allocation_sites.get(&key)?.clone(), ..allocation });
+    let named = |(key, allocation)| {
+        Some(Allocation { site: profile.allocation_sites.get(&key)?.clone(), ..allocation })
+    };
     Memory { allocations: chosen.into_iter().filter_map(named).collect() }
 }
 
@@ -80,10 +98,13 @@ pub fn walks_pages(heat: &Heat, site: usize, growth: f64) -> bool {
 /// See [`Evidence::density_percent`](crate::plan::Evidence::density_percent).
 pub fn density(profile: &Profile, heat: &Heat, site: usize) -> Option<u32> {
     let owner = |run: u64, address: u64| {
-        let holds = |(its_run, it): &(u64, Seen)| *its_run == run && it.start != 0 && it.timed > 0 && address.wrapping_sub(it.start) < it.bytes;
+        let holds = |(its_run, it): &(u64, Seen)| {
+            *its_run == run && it.start != 0 && it.timed > 0 && address.wrapping_sub(it.start) < it.bytes
+        };
         profile.allocations.iter().position(holds).map_or(-1, |it| it as i64)
     };
-    let owners = heat.sites[site].walks.iter().filter_map(|walk| Some(owner(walk.run, *walk.addresses.first()?)));
+    let owners =
+        heat.sites[site].walks.iter().filter_map(|walk| Some(owner(walk.run, *walk.addresses.first()?)));
     let (_, seen) = profile.allocations.get(usize::try_from(walks::mode(owners)?.0).ok()?)?;
     (100 * seen.resident).checked_div(seen.spanned).map(|percent| percent.min(100) as u32)
 }

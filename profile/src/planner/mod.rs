@@ -81,12 +81,16 @@ pub fn plan(profile: &Profile, options: Options) -> Plan {
     let hot_names: BTreeSet<_> = hot().map(|draft| &draft.heat.samples.function.id.name).collect();
     let listed = drafts.par_iter().filter(|draft| hot_names.contains(&draft.heat.samples.function.id.name));
     let walking = heats.iter().flat_map(|heat| {
-        let gains = move |&site: &usize| memory::walks_pages(heat, site, growth) && memory::density(profile, heat, site).is_none_or(|it| it >= 90);
+        let gains = move |&site: &usize| {
+            memory::walks_pages(heat, site, growth)
+                && memory::density(profile, heat, site).is_none_or(|it| it >= 90)
+        };
         (0..heat.sites.len()).filter(gains).map(|site| heat.sites[site].stalled)
     });
     Plan {
         memory: None,
-        page_walk_permille: (1000.0 * walking.sum::<f64>() / prices.trained_cycles.max(1.0)).min(1000.0) as u32,
+        page_walk_permille: (1000.0 * walking.sum::<f64>() / prices.trained_cycles.max(1.0)).min(1000.0)
+            as u32,
         governor: options.governor,
         fixed_distance: options.distance.is_some(),
         functions: listed.map(|draft| draft.finish(profile, stall, &prices, options)).collect(),

@@ -90,26 +90,33 @@ struct Goal {
 pub fn find(heats: &mut [Heat], options: Options) {
     let mut search = Search::new(heats);
     let sites = heats.iter().enumerate().flat_map(|(function, heat)| {
-        let stalling = heat.sites.iter().enumerate().filter(|(site, it)| !hardly_stalls(heat, *site, it.hideable));
+        let stalling =
+            heat.sites.iter().enumerate().filter(|(site, it)| !hardly_stalls(heat, *site, it.hideable));
         stalling.map(move |(site, it)| Goal { function, site, stall: it.hideable })
     });
     let goals: Vec<_> = sites.collect();
     search.members = goals.iter().map(|goal| (goal.function, goal.site)).collect();
     let with_rival = |goal: &Goal| {
-        let rival = || cost::choose(&heats[goal.function], goal.site, goal.stall, options).map_or(0.0, |it| it.net(goal.stall));
+        let rival = || {
+            cost::choose(&heats[goal.function], goal.site, goal.stall, options)
+                .map_or(0.0, |it| it.net(goal.stall))
+        };
         (search.value(goal, &search.routes(goal)) > 0.0).then(rival)
     };
     let rivals: Vec<_> = goals.par_iter().map(with_rival).collect();
     loop {
         let stays = |(goal, rival): &(&Goal, &Option<f64>)| {
-            search.members.contains(&(goal.function, goal.site)) && rival.is_some_and(|it| search.value(goal, &search.routes(goal)) > it)
+            search.members.contains(&(goal.function, goal.site))
+                && rival.is_some_and(|it| search.value(goal, &search.routes(goal)) > it)
         };
-        let members: BTreeSet<_> = goals.iter().zip(&rivals).filter(stays).map(|(goal, _)| (goal.function, goal.site)).collect();
+        let members: BTreeSet<_> =
+            goals.iter().zip(&rivals).filter(stays).map(|(goal, _)| (goal.function, goal.site)).collect();
         if std::mem::replace(&mut search.members, members).len() == search.members.len() {
             break;
         }
     }
-    let found: Vec<_> = goals.into_iter().map(|goal| (search.routes(&goal), search.lacks_a_result(&goal), goal)).collect();
+    let found: Vec<_> =
+        goals.into_iter().map(|goal| (search.routes(&goal), search.lacks_a_result(&goal), goal)).collect();
     for (routes, lacks_a_result, Goal { function, site, .. }) in found {
         let site = &mut heats[function].sites[site];
         (site.routes, site.lacks_a_result) = (routes, lacks_a_result);
@@ -132,11 +139,7 @@ fn own_part(heat: &Heat, site: usize, way: &Scouting, is_member: impl Fn(usize) 
     let size = |way: &Scouting| {
         f64::from(way.setup) + heat.loop_of(site).mean_trips.min(LANES.into()) * f64::from(way.instructions)
     };
-    let others = way
-        .feeders
-        .iter()
-        .map(|&it| it as usize)
-        .filter(|&it| it != site && is_member(it));
+    let others = way.feeders.iter().map(|&it| it as usize).filter(|&it| it != site && is_member(it));
     let ways = others.filter_map(|feeder| {
         Some((feeder, heat.site(feeder).scouting.iter().find(|it| it.in_loop == way.in_loop)?))
     });
@@ -167,7 +170,8 @@ impl<'a> Search<'a> {
                 pointed_to.entry(&function.signature).or_default().push(index);
             }
         }
-        let mut search = Self { heats, callees: HashMap::new(), callers: HashMap::new(), members: BTreeSet::new() };
+        let mut search =
+            Self { heats, callees: HashMap::new(), callers: HashMap::new(), members: BTreeSet::new() };
         for (caller, heat) in heats.iter().enumerate() {
             for call in &heat.samples.function.calls {
                 let merit = |&callee: &FunctionIndex| {
@@ -417,8 +421,10 @@ impl<'a> Search<'a> {
         // The sites that it passes on the way gain too, and each is charged a part of what they all need.
         let feeders =
             partial.legs.iter().flat_map(|leg| leg.feeders.iter().map(|&site| (leg.function, site as usize)));
-        let sharers =
-            BTreeSet::from_iter(feeders.filter(|it| self.members.contains(it)).chain([(goal.function, goal.site)])).len() as f64;
+        let sharers = BTreeSet::from_iter(
+            feeders.filter(|it| self.members.contains(it)).chain([(goal.function, goal.site)]),
+        )
+        .len() as f64;
         let instructions =
             share * at_site + (iterations * partial.setup + batches * BATCH_INSTRUCTIONS + asking) / sharers;
         Some(Route {

@@ -34,7 +34,9 @@ pub fn split(burst: &Burst) -> HashMap<u32, Walk> {
             walk.entries.push(walk.addresses.len());
         }
         let recent = &burst.accesses[position.saturating_sub(JUST_BEFORE)..position];
-        walk.second += usize::from(recent.iter().any(|it| it.site != access.site && it.address / LINE == access.address / LINE));
+        walk.second += usize::from(
+            recent.iter().any(|it| it.site != access.site && it.address / LINE == access.address / LINE),
+        );
         walk.addresses.push(access.address);
     }
     walks.into_iter().map(|(site, (walk, _))| (site, walk)).collect()

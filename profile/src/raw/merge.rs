@@ -71,7 +71,9 @@ pub fn keep<T: Sample>(kept: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
 
 /// Keeps the largest allocations, and drops those whose numbers cannot be true.
 pub fn keep_allocations(kept: &mut Vec<(u64, Allocation)>, more: Vec<(u64, Allocation)>) {
-    let is_possible = |(_, it): &(u64, Allocation)| [it.bytes, it.timed, it.resident, it.spanned].iter().all(|&it| it <= MAX_COUNT);
+    let is_possible = |(_, it): &(u64, Allocation)| {
+        [it.bytes, it.timed, it.resident, it.spanned].iter().all(|&it| it <= MAX_COUNT)
+    };
     kept.extend(more.into_iter().filter(is_possible));
     kept.sort_by_key(|(run, it)| (Reverse(it.bytes), *run, it.to_bytes()));
     kept.truncate(MAX_ALLOCATIONS);

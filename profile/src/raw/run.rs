@@ -64,7 +64,8 @@ impl Run {
             } else if located.chunk.kind == chunk::SUMMARY {
                 run = summary::read(&file.contents(located)?, file.header.version)?;
             } else if located.chunk.kind == chunk::ALLOCATIONS {
-                allocations = file.contents(located)?.as_chunks().0.iter().map(Allocation::from_bytes).collect();
+                allocations =
+                    file.contents(located)?.as_chunks().0.iter().map(Allocation::from_bytes).collect();
             } else {
                 threads.entry(located.chunk.thread).or_default().push(located);
             }

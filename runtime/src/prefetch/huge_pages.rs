@@ -45,7 +45,10 @@ fn is_on() -> bool {
 extern "C" fn __forerun_advise_allocation(site: &Site, start: u64, bytes: u64, map_flags: u64) {
     if bytes >= HUGE_PAGE {
         large(site, start, bytes, map_flags);
-    } else if site.flags & FILLS_HEAP != 0 && !seen(start).load(Relaxed) && site.gave_private_memory(start, map_flags) {
+    } else if site.flags & FILLS_HEAP != 0
+        && !seen(start).load(Relaxed)
+        && site.gave_private_memory(start, map_flags)
+    {
         heap_has_grown(start);
     }
 }
@@ -106,7 +109,8 @@ fn advise(site: &Site, start: u64, bytes: u64) {
     if !may_be_sparse && !is_shunned && pages::prefer_huge(start, end - start) {
         TOTALS[0].fetch_add(end - start, Relaxed);
         // What `realloc` has copied, or a wrapper has cleared, is in small pages already.
-        let windows = (start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE).step_by(HUGE_PAGE as usize);
+        let windows =
+            (start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE).step_by(HUGE_PAGE as usize);
         windows.take_while(|&window| collapse_if_full(window)).count();
     }
     observe();
@@ -136,7 +140,8 @@ fn heap_has_grown(address: u64) {
 
 fn collapse_if_full(window: u64) -> bool {
     let flags = pages::residency(window, window + HUGE_PAGE);
-    flags.is_some_and(|flags| flags.len() / UNUSED_PART >= flags.filter(|&it| !it).count()) && pages::collapse(window)
+    flags.is_some_and(|flags| flags.len() / UNUSED_PART >= flags.filter(|&it| !it).count())
+        && pages::collapse(window)
 }
 
 /// Notes how much is in huge pages, if a report will say so. Reading that walks the page tables.
@@ -153,7 +158,9 @@ pub fn report() {
     match STATE.load(Relaxed) {
         0 => {}
         1 if !settings::huge_pages() => settings::report_line(format_args!("huge pages: turned off")),
-        1 => settings::report_line(format_args!("huge pages: left to the system, whose setting is not `madvise`")),
+        1 => settings::report_line(format_args!(
+            "huge pages: left to the system, whose setting is not `madvise`"
+        )),
         _ => settings::report_line(format_args!(
             "huge pages: advised {advised} MB, collapsed {collapsed} MB of heap; saw up to {got} MB in huge pages"
         )),

@@ -214,7 +214,10 @@ impl Replay {
             {
                 (self.mapping, self.capacity) = (start.as_ptr() as usize, entries);
                 let large = (entries * 8).saturating_sub(SMALL_LOG_BYTES);
-                sys::pages::prefer_huge(start.as_ptr().wrapping_add(SMALL_LOG_BYTES) as u64, (large & !0xfff) as u64);
+                sys::pages::prefer_huge(
+                    start.as_ptr().wrapping_add(SMALL_LOG_BYTES) as u64,
+                    (large & !0xfff) as u64,
+                );
             }
         }
         let more = allowance.claim((3 * self.room).max(FIRST_ROOM).min(self.capacity - self.room));

@@ -37,7 +37,8 @@ pub fn report() -> bool {
 
 /// Whether `FORERUN_HUGE_PAGES` leaves the plan's advice on.
 pub fn huge_pages() -> bool {
-    let is_off = |value: &[u8]| [&b"off"[..], b"0", b"no", b"false"].iter().any(|it| it.eq_ignore_ascii_case(value));
+    let is_off =
+        |value: &[u8]| [&b"off"[..], b"0", b"no", b"false"].iter().any(|it| it.eq_ignore_ascii_case(value));
     !sys::variable(c"FORERUN_HUGE_PAGES").is_some_and(|value| is_off(value.to_bytes()))
 }
 

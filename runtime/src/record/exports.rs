@@ -127,7 +127,9 @@ extern "C" fn __forerun_note_wrapper(site: &allocation::Site, pointer: u64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_note_array(array: &allocation::Array) {
-    Process::get().into_iter().for_each(|process| process.memory.allocated(array.site.key, array.start, array.bytes));
+    Process::get()
+        .into_iter()
+        .for_each(|process| process.memory.allocated(array.site.key, array.start, array.bytes));
 }
 
 #[unsafe(no_mangle)]

@@ -59,7 +59,9 @@ impl Memory {
             self.latest.set(start);
         } else if self.owner(start).load(Relaxed) == 0 {
             self.with(|ledger| {
-                let Some(index) = ledger.heaps.iter().position(|it| it.key == key || it.key == 0) else { return };
+                let Some(index) = ledger.heaps.iter().position(|it| it.key == key || it.key == 0) else {
+                    return;
+                };
                 ledger.heaps[index].key = key;
                 ledger.heaps[index].bytes += 1 << GRANULE_BITS;
                 self.owner(start).store(index as u16 + 1, Relaxed);
@@ -72,7 +74,9 @@ impl Memory {
         let start = self.latest.get();
         if start != 0 && pointer.wrapping_sub(start) < WRAPPER_HEADER {
             self.with(|ledger| {
-                let Some(it) = ledger.live_at(start).filter(|it| it.timed == 0 && it.wrapper != key) else { return };
+                let Some(it) = ledger.live_at(start).filter(|it| it.timed == 0 && it.wrapper != key) else {
+                    return;
+                };
                 let free = [&mut it.wrapper, &mut it.outer_wrapper].into_iter().find(|it| **it == 0);
                 free.into_iter().for_each(|slot| *slot = key);
             });
@@ -102,9 +106,11 @@ impl Memory {
                 return;
             }
             ledger.look();
-            let lists = [&ledger.large, &ledger.heaps].map(|all| &all[..all.iter().take_while(|it| it.key != 0).count()]);
+            let lists = [&ledger.large, &ledger.heaps]
+                .map(|all| &all[..all.iter().take_while(|it| it.key != 0).count()]);
             // SAFETY: an allocation is only words, which are little-endian on every supported target.
-            let bytes = lists.map(|it| unsafe { core::slice::from_raw_parts(it.as_ptr().cast(), size_of_val(it)) });
+            let bytes =
+                lists.map(|it| unsafe { core::slice::from_raw_parts(it.as_ptr().cast(), size_of_val(it)) });
             file.append(Chunk { kind: chunk::ALLOCATIONS, ..Chunk::default() }, &bytes);
         });
     }
@@ -122,7 +128,8 @@ impl Ledger {
             *is_live &= old.start + old.bytes <= new.start || new.start + new.bytes <= old.start;
         }
         self.look_if_due();
-        let worth = |&index: &usize| (self.large[index].timed > 0, self.is_live[index], self.large[index].bytes);
+        let worth =
+            |&index: &usize| (self.large[index].timed > 0, self.is_live[index], self.large[index].bytes);
         let spare = (0..KEPT).min_by_key(worth).unwrap_or(0);
         (self.large[spare], self.is_live[spare]) = (new, true);
     }
@@ -136,7 +143,9 @@ impl Ledger {
     }
 
     fn look(&mut self) {
-        for (allocation, is_live) in self.large.iter_mut().zip(&mut self.is_live).filter(|(_, is_live)| **is_live) {
+        for (allocation, is_live) in
+            self.large.iter_mut().zip(&mut self.is_live).filter(|(_, is_live)| **is_live)
+        {
             match density(allocation.start, allocation.start + allocation.bytes) {
                 Some((resident, _)) if resident < allocation.resident => {}
                 Some(found) => (allocation.resident, allocation.spanned) = found,

@@ -213,9 +213,12 @@ pub fn modified(path: &CStr) -> u64 {
 pub fn read_start<'a>(path: &CStr, room: &'a mut [u8]) -> &'a [u8] {
     // SAFETY: the kernel only reads the path, and writes within the room.
     let read = unsafe {
-        call(linux::__NR_openat, [HERE, path.as_ptr() as usize, (linux::O_RDONLY | linux::O_CLOEXEC) as usize])
-            .map(File)
-            .and_then(|file| call(linux::__NR_read, [file.0, room.as_mut_ptr() as usize, room.len()]))
+        call(
+            linux::__NR_openat,
+            [HERE, path.as_ptr() as usize, (linux::O_RDONLY | linux::O_CLOEXEC) as usize],
+        )
+        .map(File)
+        .and_then(|file| call(linux::__NR_read, [file.0, room.as_mut_ptr() as usize, room.len()]))
     };
     room.get(..read.unwrap_or(0)).unwrap_or_default()
 }

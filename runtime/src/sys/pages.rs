@@ -12,7 +12,10 @@ pub const HUGE_PAGE: u64 = 2 << 20;
 
 /// For each page of a huge page's worth of memory from `start`, up to `end`, whether it is resident. None if a part
 /// is not mapped.
-pub fn residency(start: u64, end: u64) -> Option<impl DoubleEndedIterator<Item = bool> + ExactSizeIterator + Clone> {
+pub fn residency(
+    start: u64,
+    end: u64,
+) -> Option<impl DoubleEndedIterator<Item = bool> + ExactSizeIterator + Clone> {
     let (mut flags, bytes) = ([0_u8; (HUGE_PAGE / 4096) as usize], (end - start).min(HUGE_PAGE) as usize);
     // SAFETY: the kernel writes a byte for each page, and no page is smaller than 4096 bytes.
     unsafe { call(linux::__NR_mincore, [start as usize, bytes, flags.as_mut_ptr() as usize]) }.ok()?;
@@ -37,7 +40,9 @@ pub fn collapse(start: u64) -> bool {
 
 /// Whether the system gives huge pages of our size on request, and only then.
 pub fn are_on_request() -> bool {
-    let has = |path: &CStr, text: &[u8]| files::read_start(path, &mut [0; 64]).windows(text.len()).any(|it| it == text);
+    let has = |path: &CStr, text: &[u8]| {
+        files::read_start(path, &mut [0; 64]).windows(text.len()).any(|it| it == text)
+    };
     has(c"/sys/kernel/mm/transparent_hugepage/enabled", b"[madvise]")
         && has(c"/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", b"2097152\n")
 }

@@ -5,8 +5,8 @@ use crate::plan::{Generator, Reason};
 use crate::planner::Options;
 use crate::planner::heat::Heat;
 
-/// The next node's miss overlaps only with what the present node still waits for: at best, as long again.
-const OVERLAP: f64 = 0.5;
+/// The next node's miss overlaps only with what the present node still waits for: its key, and the comparison.
+const OVERLAP: f64 = 0.25;
 
 pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
     let (own, host) = (heat.loop_of(site), heat.site(site).in_loop as usize);

@@ -1,9 +1,10 @@
 //! Companions for the library functions that hash and compare keys. They read only what is known to be readable.
 
-use core::{ptr, slice};
+use core::ptr;
 
 use super::abi::{self, Companion, Header, Request};
 use super::space::Space;
+use crate::prefetch::prefetch;
 
 /// A longer key takes more time to read than its look-up waits.
 const LONGEST_KEY: u64 = 1024;
@@ -47,10 +48,28 @@ impl Call<'_> {
         Some(0)
     }
 
+    /// The same for `memcmp`, which may read all the bytes that it is given, and so a word at a time.
+    fn compare_memory(&mut self) -> Option<u64> {
+        let [left, right, bytes] = [0, 1, 2].map(|index| self.argument(index));
+        if bytes < 8 || !self.is_readable(left, bytes) || !self.is_readable(right, bytes) {
+            return self.compare(bytes, false);
+        }
+        // SAFETY: both ranges are readable, and hold the word.
+        let word = |address: u64| u64::from_be_bytes(unsafe { (address as *const [u8; 8]).read() });
+        let offsets = (0..bytes - 8).step_by(8).chain([bytes - 8]);
+        let order =
+            offsets.map(|offset| word(left + offset).cmp(&word(right + offset))).find(|it| it.is_ne());
+        Some(order.map_or(0, |it| it as i64 as u64))
+    }
+
+    fn is_readable(&mut self, start: u64, bytes: u64) -> bool {
+        bytes <= LONGEST_KEY && (self.is_trusted || self.end_of_readable(start, bytes).is_some())
+    }
+
     /// libstdc++'s hash of strings. Its algorithm is not fixed, so the real function is called.
     fn hash_bytes(&mut self) -> Option<u64> {
         let [start, length, seed] = [0, 1, 2].map(|index| self.argument(index));
-        if length > LONGEST_KEY || !(self.is_trusted || self.end_of_readable(start, length).is_some()) {
+        if !self.is_readable(start, length) {
             return None;
         }
         // SAFETY: the program calls this function with this signature, and it only reads those bytes.
@@ -66,14 +85,17 @@ impl Call<'_> {
 unsafe fn answer_each(
     space: *mut Header,
     (requests, stride, count): (*mut Request, u64, u64),
-    trust: u64,
+    (trust, pointers): (u64, usize),
     answer: fn(&mut Call) -> Option<u64>,
 ) {
     // SAFETY: a header starts its space, and the requests lie in that space's queues.
     unsafe {
-        let all = slice::from_raw_parts_mut(requests.cast::<u8>(), (stride * count) as usize);
-        for request in (0..count).map(|lane| all.as_mut_ptr().add((lane * stride) as usize).cast::<Request>())
-        {
+        let all = || (0..count).map(|lane| requests.byte_add((lane * stride) as usize));
+        // Keys often lie apart from their nodes, and no site stands for what a library reads.
+        for arguments in all().map(|request| request.add(1).cast::<u64>()) {
+            (0..pointers).for_each(|index| prefetch(arguments.add(index).read()));
+        }
+        for request in all() {
             let mut call = Call {
                 space: &mut *space.cast(),
                 is_trusted: trust == abi::TRUST_ALL,
@@ -94,23 +116,24 @@ struct Exported(Companion);
 unsafe impl Sync for Exported {}
 
 macro_rules! companions {
-    ($($symbol:ident: $answer:expr;)*) => {$(
+    ($($symbol:ident: $pointers:literal, $answer:expr;)*) => {$(
         #[unsafe(no_mangle)]
         static $symbol: Exported = {
             unsafe extern "C" fn run(space: *mut Header, _: *mut u8, at: *mut Request, stride: u64, count: u64, trust: u64) {
                 // SAFETY: this is an `abi::Run`.
-                unsafe { answer_each(space, (at, stride, count), trust, $answer) }
+                unsafe { answer_each(space, (at, stride, count), (trust, $pointers), $answer) }
             }
             Exported(Companion { function: ptr::null(), run: Some(run), arguments: 0, flags: abi::QUIET | abi::EXACT })
         };
     )*};
 }
 
+// Each has the number of its arguments that are pointers, which come first.
 companions! {
-    __forerun_companion_memcmp: |call| call.compare(call.argument(2), false);
-    __forerun_companion_bcmp: |call| call.compare(call.argument(2), false);
-    __forerun_companion_strcmp: |call| call.compare(u64::MAX, true);
-    __forerun_companion_strncmp: |call| call.compare(call.argument(2), true);
-    __forerun_companion_strlen: |call| Some(call.bytes(call.argument(0)).position(|byte| byte == 0)? as u64);
-    __forerun_companion__ZSt11_Hash_bytesPKvmm: |call| call.hash_bytes();
+    __forerun_companion_memcmp: 2, |call| call.compare_memory();
+    __forerun_companion_bcmp: 2, |call| call.compare_memory();
+    __forerun_companion_strcmp: 2, |call| call.compare(u64::MAX, true);
+    __forerun_companion_strncmp: 2, |call| call.compare(call.argument(2), true);
+    __forerun_companion_strlen: 1, |call| Some(call.bytes(call.argument(0)).position(|byte| byte == 0)? as u64);
+    __forerun_companion__ZSt11_Hash_bytesPKvmm: 1, |call| call.hash_bytes();
 }
