@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::builds::{self, Build};
-use crate::catalog::{Input, MCF, PROGRAMS, Program};
+use crate::catalog::{CONTROLS, Code, Input, MCF, PROGRAMS, Program};
 use crate::compile::{EXECUTABLE, gcc_version};
 use crate::results::{self, Figure, Results};
 use crate::timing::{Rounds, Trial};
@@ -117,6 +117,7 @@ fn measure(
             builds.iter().position(|&other| other == build.baseline()).expect("baselines are timed");
         let plan = (*build == Build::Forerun).then(|| build.plan(workshop, program)).transpose()?;
         let figure = Figure {
+            covered: plan.as_ref().map(|plan| plan.covered_percent()),
             expected: plan.map(|plan| plan.expected_speedup()),
             program: program.name.into(),
             input: input.name.into(),
@@ -135,22 +136,27 @@ fn measure(
     Ok((builds.iter().zip(&times).map(figure).collect::<Result<_>>()?, result))
 }
 
+/// The builds that have any figure.
+fn contenders(results: &Results) -> impl Iterator<Item = Build> {
+    Build::contenders().filter(|build| results.has_build(&build.name()))
+}
+
 /// Each program and input that has figures, with one or none for each contender.
 fn rows(results: &Results) -> impl Iterator<Item = (&'static Program, &'static Input, Vec<Option<&Figure>>)> {
     let inputs =
         PROGRAMS.iter().flat_map(|program| program.measure.iter().map(move |input| (program, input)));
     inputs.filter_map(|(program, input)| {
         let find = |build: Build| results.find(program.name, input.name, &build.name());
-        let figures: Vec<_> = Build::contenders().map(find).collect();
+        let figures: Vec<_> = contenders(results).map(find).collect();
         find(Build::Plain).or(find(Build::Gcc)).map(|_| (program, input, figures))
     })
 }
 
 pub fn table(results: &Results) -> String {
-    let header = ["program", "input", "plain", "expected"]
+    let header = ["program", "input", "plain", "covered", "expected"]
         .map(String::from)
         .into_iter()
-        .chain(Build::contenders().map(Build::name));
+        .chain(contenders(results).map(Build::name));
     let mut lines = vec![header.collect()];
     for (program, input, figures) in rows(results) {
         let plain = results.find(program.name, input.name, &Build::Plain.name());
@@ -158,8 +164,31 @@ pub fn table(results: &Results) -> String {
         let forerun = results.find(program.name, input.name, &Build::Forerun.name());
         let expected = forerun.and_then(|figure| figure.expected).map(|gain| format!("{gain:.2}"));
         let cells = figures.into_iter().map(|figure| figure.map(Figure::cell).unwrap_or_default());
-        let labels = [program.name.into(), input.size.into(), seconds, expected.unwrap_or_default()];
+        let covered = forerun.and_then(|figure| figure.covered).map(|percent| format!("{percent}%"));
+        let labels = [
+            program.name.into(),
+            input.size.into(),
+            seconds,
+            covered.unwrap_or_default(),
+            expected.unwrap_or_default(),
+        ];
         lines.push(labels.into_iter().chain(cells).collect());
+    }
+    let of_others = |column: usize| {
+        let counted = rows(results).filter(|(program, ..)| {
+            matches!(program.code, Code::External(_)) && !CONTROLS.contains(&program.name)
+        });
+        Vec::from_iter(counted.filter_map(|(.., figures)| Some(figures[column]?.speedup)))
+    };
+    let summaries: [(&str, fn(&[f64]) -> f64); 2] = [
+        ("geometric mean", |all| (all.iter().map(|it| it.ln()).sum::<f64>() / all.len() as f64).exp()),
+        ("worst", |all| all.iter().copied().fold(f64::MAX, f64::min)),
+    ];
+    for (name, summarise) in summaries {
+        let cells = (0..contenders(results).count())
+            .map(of_others)
+            .map(|all| if all.is_empty() { String::new() } else { format!("{:.2}", summarise(&all)) });
+        lines.push([name, "other people's", "", "", ""].map(String::from).into_iter().chain(cells).collect());
     }
     format!("{}\n{}", results::table(&lines), results.conditions())
 }
@@ -167,7 +196,7 @@ pub fn table(results: &Results) -> String {
 pub fn chart(results: &Results) -> String {
     let groups =
         rows(results).map(|(program, input, figures)| (format!("{}, {}", program.name, input.size), figures));
-    chart::bars(&Vec::from_iter(Build::contenders().map(Build::name)), &Vec::from_iter(groups))
+    chart::bars(&Vec::from_iter(contenders(results).map(Build::name)), &Vec::from_iter(groups))
 }
 
 #[cfg(test)]
@@ -187,7 +216,7 @@ mod tests {
         });
         Results::open(&path).unwrap().merge(figures.concat()).unwrap();
         let table = table(&Results::open(&path).unwrap());
-        for cells in ["| expected | forerun ", "s |          | 2.00 (", "s | 1.50     | 2.00 ("] {
+        for cells in ["| expected | forerun ", " |          | 2.00 (", " | 1.50     | 2.00 ("] {
             assert!(table.contains(cells), "{table} lacks {cells}");
         }
     }

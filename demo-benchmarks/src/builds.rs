@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,7 +11,7 @@ use clap::ValueEnum;
 use forerun_profile::plan::Plan;
 
 use crate::catalog::{Code, Input, Program};
-use crate::compile::{Compiler, Recipe, Training};
+use crate::compile::{Compiler, EXECUTABLE, Recipe, Training};
 use crate::workshop::{Workshop, cached, digest, entries, read};
 use crate::{debian, shell};
 
@@ -18,8 +19,12 @@ use crate::{debian, shell};
 pub enum Build {
     /// clang -O3
     Plain,
-    /// Both stages of forerun
+    /// Both stages of forerun: prefetching alone
     Forerun,
+    /// The plain build, run with glibc's huge pages
+    Tunable,
+    /// forerun with --huge-pages: prefetching, and its own huge pages
+    ForerunHuge,
     /// forerun at the paper's distance of 3, for the demos
     #[value(name = "forerun-3")]
     Forerun3,
@@ -76,6 +81,11 @@ impl Build {
         match self {
             Self::Plain => Compiler::Clang.ensure(workshop, &recipe, &folder),
             Self::Forerun => forerun(&[]),
+            Self::Tunable => {
+                Self::Plain.ensure(workshop, program)?;
+                with_tunable(&Self::Plain.folder(workshop, program), &folder)
+            }
+            Self::ForerunHuge => forerun(&["--huge-pages"]),
             Self::Forerun3 => forerun(&["--distance", "3"]),
             Self::Hand => {
                 let patched = patch(&recipe, folder.with_file_name("hand-source"))?;
@@ -86,6 +96,20 @@ impl Build {
             Self::GccPrefetch => Compiler::GccPrefetch.ensure(workshop, &recipe, &folder),
         }
     }
+}
+
+/// Makes `folder` hold a script that runs the executable of `plain` with glibc's huge pages.
+fn with_tunable(plain: &Path, folder: &Path) -> Result<()> {
+    let (script, name) =
+        (folder.join(EXECUTABLE), plain.file_name().context("a build has no name")?.display());
+    fs::create_dir_all(folder)?;
+    fs::write(
+        &script,
+        format!(
+            "#!/bin/sh\nGLIBC_TUNABLES=glibc.malloc.hugetlb=1 exec \"${{0%/*}}/../{name}/{EXECUTABLE}\" \"$@\"\n"
+        ),
+    )?;
+    Ok(fs::set_permissions(script, fs::Permissions::from_mode(0o755))?)
 }
 
 pub fn arguments(input: &Input) -> Vec<String> {

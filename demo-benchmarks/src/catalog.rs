@@ -215,6 +215,9 @@ pub const PROGRAMS: &[Program] = &[
     },
 ];
 
+/// They hardly wait for memory, and are there to show that nothing is lost. No mean counts them.
+pub const CONTROLS: [&str; 2] = ["bzip2", "sqlite"];
+
 const QUERIES: &[(&str, Contents)] = &[("sql", Copy("external/sqlite.sql"))];
 const NETWORK: &[(&str, Contents)] = &[("network.lua", Copy("external/network.lua"))];
 

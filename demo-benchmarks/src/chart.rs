@@ -4,7 +4,7 @@
 use crate::results::Figure;
 
 /// Okabe and Ito's colours, which stay distinct for the colour-blind.
-const COLOURS: [&str; 5] = ["#0072b2", "#e69f00", "#009e73", "#999999", "#cc79a7"];
+const COLOURS: [&str; 7] = ["#0072b2", "#e69f00", "#009e73", "#999999", "#cc79a7", "#56b4e9", "#d55e00"];
 const WIDTH: f64 = 900.0;
 const LEGEND_HEIGHT: f64 = 40.0;
 const TICKS: [f64; 14] = [0.25, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0];

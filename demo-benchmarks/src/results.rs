@@ -28,6 +28,9 @@ pub struct Figure {
     /// The speed-up that the build's plan expects, if it has a plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected: Option<f64>,
+    /// The share of training's stall time at the sites that this plan prefetches, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covered: Option<u64>,
     pub rounds: usize,
     /// The median time.
     pub seconds: f64,
@@ -98,6 +101,10 @@ impl Results {
 
     pub fn is_empty(&self) -> bool {
         self.figures.is_empty()
+    }
+
+    pub fn has_build(&self, build: &str) -> bool {
+        self.figures.iter().any(|figure| figure.build == build)
     }
 
     pub fn find(&self, program: &str, input: &str, build: &str) -> Option<&Figure> {

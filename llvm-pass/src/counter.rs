@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use crate::ir::{Function, Opcode, Value};
+use crate::ir::{Block, Function, Opcode, Value};
 
 /// The search for a look-up gives up after so many values.
 const MOST_VALUES: usize = 256;
@@ -23,7 +23,9 @@ fn place(access: Value) -> Option<(Value, i64)> {
 
 impl Counter {
     /// The first counter that leads to a look-up, as `at` does in `table[keys[s->at++]]`.
-    pub fn of(function: Function) -> Option<Self> {
+    ///
+    /// One that a loop of the function moves does not count: that loop is the one to look ahead in.
+    pub fn of(function: Function, is_in_a_loop: impl Fn(Block) -> bool) -> Option<Self> {
         let arguments = function.arguments();
         let is_field = |load: &Value| {
             let is_word = load.ty().is_pointer() || load.ty().bits().is_some_and(|bits| bits <= 64);
@@ -34,12 +36,12 @@ impl Counter {
         let mut seen = HashSet::new();
         let fields = function.instructions().filter(is_field).filter(|&load| seen.insert(place(load)));
         let mut counters = fields.filter_map(|load| Some(Self { load, step: step(place(load)?, true)? }));
-        counters.find(|counter| leads_to_a_look_up(counter.load))
-    }
-
-    /// Whether an instruction stores to it.
-    pub fn is_written_by(self, store: Value) -> bool {
-        store.is(Opcode::LLVMStore) && place(store) == place(self.load)
+        let moves_in_a_loop = |counter: &Self| {
+            let mut within =
+                function.blocks().filter(|&block| is_in_a_loop(block)).flat_map(Block::instructions);
+            within.any(|it| it.is(Opcode::LLVMStore) && place(it) == place(counter.load))
+        };
+        counters.find(|counter| leads_to_a_look_up(counter.load) && !moves_in_a_loop(counter))
     }
 
     /// Whether a load reads it.

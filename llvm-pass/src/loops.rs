@@ -59,7 +59,10 @@ impl Loops {
     pub fn new(function: Function, recursions: &HashMap<Function, u32>, manager: Manager) -> Self {
         let analyses = Analyses::new(function, manager);
         let cycle = recursions.get(&function);
-        let counter = cycle.is_none().then(|| Counter::of(function)).flatten();
+        let counter = cycle
+            .is_none()
+            .then(|| Counter::of(function, |block| analyses.loop_of(block).is_some()))
+            .flatten();
         let mut loops = Self { analyses, all: Vec::new(), counter, innermost: HashMap::new() };
         let outermost =
             (cycle.is_some() || counter.is_some()).then(|| loops.add(function.entry(), None, true));

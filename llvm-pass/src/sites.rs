@@ -73,8 +73,13 @@ pub fn find(function: Function, loops: &Loops, accesses: &[Value]) -> Vec<Site> 
         }
         let (index, extent) = joined.unwrap_or_else(|| {
             let location = locate(access);
-            let description =
-                program::Site { in_loop: in_loop as u32, access: number, location, ..Default::default() };
+            let description = program::Site {
+                in_loop: in_loop as u32,
+                access: number,
+                location,
+                called_from: called_from(access),
+                ..Default::default()
+            };
             neighbours.push(sites.len());
             sites.push(Site { first: access, address, description });
             (sites.len() - 1, (0, (size as i64).min(WIDEST)))
@@ -105,6 +110,16 @@ pub fn locate(access: Value) -> Location {
         (_, 0, _) => Location::default(),
         (file, line, column) => Location { file, line, column },
     }
+}
+
+/// Where the user's own code leads to an instruction that was inlined: the first call outside any header or, for one
+/// that stands there itself, the last call.
+fn called_from(instruction: Value) -> Option<Location> {
+    let calls = landmark(instruction).inlined_at().into_iter().filter(|(_, line, _)| *line > 0);
+    let calls: Vec<_> = calls.map(|(file, line, column)| Location { file, line, column }).collect();
+    let first_outside =
+        calls.iter().find(|it| !it.is_in_a_header()).filter(|_| locate(instruction).is_in_a_header());
+    first_outside.or(calls.last()).cloned()
 }
 
 /// Whether an address outside loops is one that the function has found: by an index, or along pointers. Fields of its
@@ -168,9 +183,6 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
             instructions: slice.instructions(),
             unguarded: slice.is_unguarded(),
             skips: slice.skips(),
-            linked: inner
-                .and_then(|it| look_ahead::along_links(facts, site.address, it, Reach::WithinEntry))
-                .is_some(),
         })
     });
     let description = &mut site.description;
@@ -201,6 +213,16 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
     }
 }
 
+/// Where a loop stands in the user's own code.
+pub fn place_of_loop(a_loop: &loops::Loop) -> Location {
+    let end = a_loop.form.map_or(a_loop.header.start(), |(_, latch)| latch.terminator());
+    let marker = if locate(end).line > 0 { end } else { a_loop.header.start() };
+    Some(locate(marker))
+        .filter(|it| !it.is_in_a_header())
+        .or_else(|| called_from(marker))
+        .unwrap_or_else(|| locate(marker))
+}
+
 /// Describes the loops.
 pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
     let describe = |(id, a_loop): (LoopId, &loops::Loop)| {
@@ -209,10 +231,8 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
         let whole_function = a_loop.is_body || a_loop.recurses;
         program::Loop {
             parent: a_loop.parent.map(|parent| parent as u32),
-            location: locate(a_loop.header.start()),
+            location: place_of_loop(a_loop),
             body: false,
-            moves_counter: !a_loop.is_body
-                && loops.counter.is_some_and(|counter| own().any(|it| counter.is_written_by(it))),
             releases: a_loop.is_body || a_loop.instructions().any(Value::may_release),
             recursion: a_loop.is_body,
             recurses: a_loop.recurses,

@@ -77,6 +77,15 @@ pub struct Location {
     pub column: u32,
 }
 
+impl Location {
+    /// Whether its file is one that others include, by its name.
+    pub fn is_in_a_header(&self) -> bool {
+        let extension = std::path::Path::new(&self.file).extension().unwrap_or_default().to_ascii_lowercase();
+        !self.file.is_empty()
+            && !["c", "cc", "cp", "cpp", "cxx", "c++", "m", "mm"].iter().any(|it| extension == *it)
+    }
+}
+
 /// A loop, or a function's body, whose iterations are its calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
@@ -95,9 +104,6 @@ pub struct Loop {
     pub recurses: bool,
     /// Its instructions, without those of inner loops.
     pub instructions: u32,
-    /// Whether each of its iterations may move that position on.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub moves_counter: bool,
     /// Whether it or an inner loop has a call that may free memory.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub releases: bool,
@@ -120,6 +126,9 @@ pub struct Site {
     pub access: u32,
     /// Where its first access stands.
     pub location: Location,
+    /// If that was inlined, the call that tells most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_from: Option<Location>,
     /// Whether any of its accesses stores.
     pub writes: bool,
     /// The bytes touched, as start and end offsets from the recorded address.
@@ -175,9 +184,6 @@ pub struct LookAhead {
     /// Whether it rests on a counter that skips by unknown amounts, which it takes to be one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skips: bool,
-    /// Whether it can follow the links of the list that the site's own loop walks.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub linked: bool,
 }
 
 /// A way for a scout or a companion to get to a site, to a call or to the function's result.
@@ -192,10 +198,11 @@ pub struct Scouting {
     pub alone: bool,
     /// In a companion, a bit for each argument that it reads. In a loop, one if its lanes differ.
     pub inputs: u32,
-    /// About how many instructions it takes for each trip of the inner loop that it ends in, if there is one.
+    /// About how many instructions it takes for each lane, outside inner loops.
     pub instructions: u32,
-    /// About how many it takes besides, for each lane.
-    pub setup: u32,
+    /// The inner loops that it runs, each with its instructions for one trip.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inner: Vec<(u32, u32)>,
     /// The sites that it loads from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub feeders: Vec<u32>,

@@ -1,20 +1,23 @@
 //! Joins a plan with its profile and its sources.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use forerun_profile::plan::{self, Decision, Plan};
+use forerun_profile::program::Location;
 use forerun_profile::samples::Profile;
 
 use crate::names::Name;
-use crate::site::{Samples, Site};
+use crate::site::{Samples, Site, shown_at};
 use crate::source::Sources;
 use crate::words::{counted, printable};
 
 /// How many files or functions a warning names.
 const NAMED: usize = 3;
+/// A smaller speed-up is hard to measure.
+const LITTLE_GAIN: f64 = 1.05;
 
 /// Where a plan comes from.
 #[derive(Clone, Copy, Debug)]
@@ -51,24 +54,38 @@ impl<'a> Report<'a> {
         let mut warnings = Vec::from_iter(profile.map(|it| check_belonging(plan, it)).transpose()?.flatten());
         let folders = vec![PathBuf::new(), origin.path.parent().unwrap_or(Path::new("")).into()];
         let mut sources = Sources::new(folders, origin.trained);
-        let ranked = rank(plan);
-        let by_access: HashMap<_, _> = (1..)
-            .zip(&ranked)
-            .map(|(rank, &(function, site))| ((&function.id, site.access), (rank, site)))
-            .collect();
-        let sites = (1..).zip(&ranked).map(|(rank, &(function, planned))| {
-            let sampled = profile.and_then(|profile| profile.functions.get(&function.id));
+        let (ranked, mut drivers) = (rank(plan), HashMap::<_, Vec<_>>::new());
+        for (function, scout, driver) in plan.drivers() {
+            for (owner, reached) in plan.reached_by(function, scout) {
+                reached.sites.iter().for_each(|&access| {
+                    drivers.entry((&owner.id, access)).or_default().push((function, driver))
+                });
+            }
+        }
+        let places = (1..).zip(&ranked).flat_map(|(rank, (function, sites))| {
+            sites.iter().map(move |&site| ((&function.id, site.access), (rank, site)))
+        });
+        let by_access: HashMap<_, _> = places.collect();
+        let sites = (1..).zip(&ranked).map(|(rank, &(function, ref on_line))| {
+            let (planned, sampled) =
+                (on_line[0], profile.and_then(|profile| profile.functions.get(&function.id)));
             let leader = match planned.decision {
                 Decision::SharedWith(access) => by_access.get(&(&function.id, access)).copied(),
                 _ => None,
             };
+            let (folder, is_call) =
+                (sampled.map_or("", |it| &it.folder), *shown_at(planned) != planned.location);
+            let own = is_call.then(|| sources.excerpt(folder, &planned.location, false).ok()).flatten();
             Site {
                 rank,
                 function,
                 planned,
                 name: Name::of(&function.id.name),
                 leader,
-                excerpt: sources.excerpt(sampled.map_or("", |it| &it.folder), &planned.location),
+                others: on_line[1..].to_vec(),
+                drivers: drivers.remove(&(&function.id, planned.access)).unwrap_or_default(),
+                excerpt: sources.excerpt(folder, shown_at(planned), is_call),
+                inlined: own.map(|it| it.lines.into_iter().map(|line| line.word).collect()),
                 samples: sampled.and_then(|sampled| Samples::find(sampled, planned.access)),
             }
         });
@@ -88,23 +105,46 @@ impl<'a> Report<'a> {
         &self.warnings
     }
 
-    /// The whole plan in a sentence.
+    /// Whether the program is worth it, in a sentence.
     pub(crate) fn headline(&self) -> String {
-        if self.sites.is_empty() {
-            return "Nothing was hot in training, so the plan prefetches nothing. Train on a larger input."
-                .into();
-        }
-        let stall = |site: &Site| u64::from(site.evidence().stall_percent);
-        let prefetched = || self.sites.iter().filter(|site| site.is_prefetched());
-        let all = counted(self.sites.len() as u64, "hot site");
-        match (prefetched().count(), prefetched().map(stall).sum::<u64>().min(100)) {
-            (0, _) => format!("forerun found {all}, and prefetches none."),
-            // Each share is rounded, so those of many small sites add up to nothing.
-            (count, 0) => format!("forerun prefetches {count} of {all}."),
-            (count, share) => {
-                format!("forerun prefetches {count} of {all}, with about {share}% of the stall time.")
+        match (self.plan.expected_speedup(), self.plan.prefetches().next()) {
+            _ if self.sites.is_empty() => {
+                "Nothing was hot in training, so the plan prefetches nothing. Train on a larger input.".into()
             }
+            (_, None) => "There is nothing for prefetching to gain here.".into(),
+            (..LITTLE_GAIN, _) => "There is little for prefetching to gain here.".into(),
+            (speedup, _) => format!(
+                "Prefetching is expected to make this up to {speedup:.2}x as fast, on an input far beyond the cache."
+            ),
         }
+    }
+
+    /// What the headline rests on, and whether huge pages would help.
+    pub(crate) fn verdict(&self) -> Vec<String> {
+        let all = || self.sites.iter().flat_map(Site::all);
+        let prefetched = || all().filter(|site| !matches!(site.decision, Decision::Refused(_)));
+        let waiting = all().map(|site| u64::from(site.evidence.stall_permille)).sum::<u64>().min(1000);
+        let waiting = (waiting > 0).then(|| {
+            format!("Training spent about {}% of its time waiting for memory.", waiting.div_ceil(10))
+        });
+        let hot = counted(all().count() as u64, "hot site");
+        let covered = match (prefetched().count(), self.plan.covered_percent()) {
+            (0, _) => format!("The plan prefetches none of {hot}."),
+            // Each share is rounded, so those of many small sites add up to nothing.
+            (count, 0) => format!("The plan prefetches {count} of {hot}."),
+            (count, share) => {
+                format!("The plan prefetches {count} of {hot}, with about {share}% of the stall time.")
+            }
+        };
+        let pages = match self.plan.memory.as_ref().map(|memory| memory.allocations.len() as u64) {
+            Some(0) => "No memory was both hot and densely used, so none gets huge pages.".into(),
+            Some(sites) => format!("It asks for huge pages at {}.", counted(sites, "allocation site")),
+            None if self.plan.huge_pages_would_pay() => {
+                "Huge pages are likely to pay: plan with --huge-pages.".into()
+            }
+            None => "Training gave no sign that huge pages would pay.".into(),
+        };
+        if self.sites.is_empty() { Vec::new() } else { waiting.into_iter().chain([covered, pages]).collect() }
     }
 
     /// What the stage-2 program decides for itself.
@@ -117,15 +157,25 @@ impl<'a> Report<'a> {
     }
 }
 
-/// The sites, the longest stall first.
-fn rank(plan: &Plan) -> Vec<(&plan::Function, &plan::Site)> {
-    let sites =
-        plan.functions.iter().flat_map(|function| function.sites.iter().map(move |it| (function, it)));
-    let mut sites: Vec<_> = sites.collect();
-    sites.sort_by_key(|(_, plan::Site { evidence, .. })| {
-        Reverse((evidence.stall_percent, u128::from(evidence.accesses) * u128::from(evidence.latency)))
+/// The sites of each source line, the longest stall first.
+fn rank(plan: &Plan) -> Vec<(&plan::Function, Vec<&plan::Site>)> {
+    let stall = |plan::Site { evidence, .. }: &plan::Site| {
+        (u64::from(evidence.stall_percent), u128::from(evidence.accesses) * u128::from(evidence.latency))
+    };
+    let mut ranked = Vec::new();
+    for function in &plan.functions {
+        let mut lines = BTreeMap::<_, Vec<_>>::new();
+        for site in &function.sites {
+            let Location { file, line, .. } = shown_at(site);
+            lines.entry((file, line, (*line == 0).then_some(site.access))).or_default().push(site);
+        }
+        ranked.extend(lines.into_values().map(|sites| (function, sites)));
+    }
+    ranked.iter_mut().for_each(|(_, sites)| sites.sort_by_key(|site| Reverse(stall(site))));
+    ranked.sort_by_key(|(_, sites)| {
+        Reverse((sites.iter().map(|site| stall(site).0).sum::<u64>(), stall(sites[0])))
     });
-    sites
+    ranked
 }
 
 /// Gives a warning if the profile lacks some of the plan's functions.

@@ -1,6 +1,6 @@
 //! One hot site, in the words that the text and the page share.
 
-use forerun_profile::plan::{self, Decision, Evidence, Generator, Reason};
+use forerun_profile::plan::{self, Decision, Evidence, Generator, Prefetch};
 use forerun_profile::program::Location;
 use forerun_profile::samples::{Burst, FunctionSamples, Histogram};
 
@@ -11,6 +11,8 @@ use crate::{latency, pattern};
 
 /// The most sites in the overview.
 const MOST_LISTED: usize = 8;
+/// The most characters of a line that stand for an access.
+const LONGEST_ACCESS: usize = 48;
 
 /// A hot site with all that is known of it.
 pub struct Site<'a> {
@@ -21,7 +23,13 @@ pub struct Site<'a> {
     pub name: Name,
     /// The rank and entry of the site whose prefetch covers this one.
     pub leader: Option<(usize, &'a plan::Site)>,
+    /// The other sites of its source line, which stall less.
+    pub others: Vec<&'a plan::Site>,
+    /// The loops whose scouts fetch for it, each with its function.
+    pub drivers: Vec<(&'a plan::Function, &'a plan::Driver)>,
+    /// The source at [`shown_at`], and the access as its own line spells it if that is another.
     pub excerpt: Result<Excerpt, &'static str>,
+    pub inlined: Option<String>,
     pub samples: Option<Samples<'a>>,
 }
 
@@ -54,12 +62,33 @@ impl<'a> Samples<'a> {
     }
 }
 
+/// Where a site is shown. Code from a header, such as a container's `operator[]`, is shown where it was called.
+pub fn shown_at(site: &plan::Site) -> &Location {
+    site.evidence
+        .called_from
+        .as_ref()
+        .filter(|_| site.location.is_in_a_header() || site.location.line == 0)
+        .unwrap_or(&site.location)
+}
+
 fn place(location: &Location, source: &str) -> String {
     let file = printable(if location.file.is_empty() { source } else { &location.file });
     match (location.line, location.column) {
         (0, _) => file,
         (line, 0) => format!("{file}:{line}"),
         (line, column) => format!("{file}:{line}:{column}"),
+    }
+}
+
+fn outcome(decision: &Decision) -> String {
+    match decision {
+        Decision::Prefetch(Prefetch { generator: Generator::Scout { .. }, .. }) => {
+            "prefetched by a scout".into()
+        }
+        Decision::Prefetch(Prefetch { generator: Generator::Children, .. }) => "prefetched both ways".into(),
+        Decision::Prefetch(prefetch) => format!("prefetched {} ahead", prefetch.distance),
+        Decision::SharedWith(_) => "prefetched with another".into(),
+        Decision::Refused(reason) => format!("left: {}", reason.label()),
     }
 }
 
@@ -70,20 +99,78 @@ impl Site<'_> {
 
     /// `file:line:column`, as far as known.
     pub fn place(&self) -> String {
-        place(&self.planned.location, &self.function.source)
+        place(shown_at(self.planned), &self.function.source)
+    }
+
+    /// The other end of the inlining that it came through, with a label.
+    pub fn inlining(&self) -> Option<(&'static str, String)> {
+        let (call, own) = (self.evidence().called_from.as_ref()?, &self.planned.location);
+        let (label, other) = if shown_at(self.planned) == own { ("called", call) } else { ("inlined", own) };
+        (other.line > 0).then(|| (label, format!("from {}", place(other, &self.function.source))))
+    }
+
+    /// The loops whose scouts fetch for it.
+    pub fn driven_by(&self) -> Option<String> {
+        let describe = |(function, driver): &(&plan::Function, &plan::Driver)| {
+            format!(
+                "the loop at {} in {}",
+                place(&driver.location, &function.source),
+                Name::of(&function.id.name).short
+            )
+        };
+        self.drivers.iter().map(describe).reduce(|all, one| format!("{all}; {one}"))
+    }
+
+    /// It and the other sites of its line.
+    pub fn all(&self) -> impl Iterator<Item = &plan::Site> {
+        [self.planned].into_iter().chain(self.others.iter().copied())
+    }
+
+    /// What became of the other sites of its line.
+    pub fn neighbours(&self) -> Option<String> {
+        let mut outcomes: Vec<_> = self.others.iter().map(|it| outcome(&it.decision)).collect();
+        outcomes.sort();
+        let each =
+            outcomes.chunk_by(|one, other| one == other).map(|alike| format!("{} {}", alike.len(), alike[0]));
+        each.reduce(|all, one| format!("{all}; {one}")).map(|list| format!("on this line: {list}"))
+    }
+
+    /// The share of all stall time at its line.
+    pub fn stall_percent(&self) -> u32 {
+        self.all().fold(0, |sum: u32, it| sum.saturating_add(it.evidence.stall_percent)).min(100)
+    }
+
+    /// How much memory it roamed over, and how densely that was used.
+    pub fn memory(&self) -> Option<String> {
+        let Evidence { pages, density_percent, .. } = *self.evidence();
+        let density = density_percent
+            .map(|percent| format!(", in an allocation that is {percent}% used"))
+            .unwrap_or_default();
+        (pages > 0).then(|| format!("about {} of 4 KB{density}", counted(pages.into(), "page")))
     }
 
     pub fn line(&self) -> Option<&Line> {
         self.excerpt.as_ref().ok()?.lines.iter().find(|line| line.is_site)
     }
 
-    /// The access as the source spells it, unless all that is marked is an operator.
-    pub fn expression(&self) -> Option<&str> {
-        Some(&self.line()?.word[..]).filter(|word| word.contains(char::is_alphabetic))
+    /// The access as the source spells it, or else its whole line.
+    pub fn expression(&self) -> Option<String> {
+        let line = self.line()?;
+        let is_name = |word: &&String| {
+            word.chars().all(|it| it.is_alphanumeric() || it == '_') && word.contains(char::is_alphabetic)
+        };
+        Some(match self.inlined.as_ref().filter(is_name) {
+            _ if !line.word.contains(char::is_alphabetic) => {
+                let whole = format!("{}{}{}", line.before, line.word, line.after);
+                whole.trim().chars().take(LONGEST_ACCESS).collect()
+            }
+            Some(member) if !member.starts_with("__") => format!("{}.{member}", line.word),
+            _ => line.word.clone(),
+        })
     }
 
     pub fn stall(&self) -> String {
-        match self.evidence().stall_percent {
+        match self.stall_percent() {
             0 => "<1%".into(),
             percent => format!("{percent}%"),
         }
@@ -102,7 +189,7 @@ impl Site<'_> {
 
     /// Whether the overview lists it.
     pub fn is_among_the_slowest(&self) -> bool {
-        self.rank == 1 || (self.rank <= MOST_LISTED && self.evidence().stall_percent > 0)
+        self.rank == 1 || (self.rank <= MOST_LISTED && self.stall_percent() > 0)
     }
 
     /// How the timed loads spread, if the profile has any.
@@ -146,15 +233,10 @@ impl Site<'_> {
     /// The decision in a few words.
     pub fn outcome(&self) -> String {
         match (&self.planned.decision, self.leader) {
-            (Decision::Prefetch(prefetch), _) => format!("prefetched {} ahead", prefetch.distance),
-            (Decision::SharedWith(_), Some((rank, _))) => format!("prefetched with #{rank}"),
-            (Decision::SharedWith(_), None) => "prefetched".into(),
-            (Decision::Refused(Reason::HardwareCovers), _) => "left to the hardware".into(),
-            (Decision::Refused(Reason::AlreadyFetched), _) => "left: already fetched".into(),
-            (Decision::Refused(Reason::FitsCache), _) => "left: fits the cache".into(),
-            (Decision::Refused(Reason::Unpredictable), _) => "left: unpredictable".into(),
-            (Decision::Refused(Reason::CouldFault), _) => "left: could fault".into(),
-            (Decision::Refused(_), _) => "left alone".into(),
+            (Decision::SharedWith(_), Some((rank, _))) if rank != self.rank => {
+                format!("prefetched with #{rank}")
+            }
+            (decision, _) => outcome(decision),
         }
     }
 
@@ -162,7 +244,7 @@ impl Site<'_> {
         match self.leader {
             Some((rank, leader)) => format!(
                 "prefetched together with #{rank} at {}, whose prefetch covers its memory too",
-                place(&leader.location, &self.function.source)
+                place(shown_at(leader), &self.function.source)
             ),
             None => self.planned.decision.to_string(),
         }

@@ -57,8 +57,13 @@ impl Sources {
         Self { folders, trained, files: HashMap::new(), missing: BTreeSet::new(), changed: BTreeSet::new() }
     }
 
-    /// The text at a location, or why there is none.
-    pub fn excerpt(&mut self, compiled_in: &str, location: &Location) -> Result<Excerpt, &'static str> {
+    /// The text at a location, or why there is none. That of a call takes in its arguments.
+    pub fn excerpt(
+        &mut self,
+        compiled_in: &str,
+        location: &Location,
+        is_call: bool,
+    ) -> Result<Excerpt, &'static str> {
         if location.line == 0 || location.file.is_empty() {
             return Err("The compiler kept no line for this access.");
         }
@@ -74,7 +79,7 @@ impl Sources {
             file
         });
         let file = file.as_ref().ok_or("The source file was not found.")?;
-        let excerpt = file.excerpt(location.line as usize, location.column as usize);
+        let excerpt = file.excerpt(location.line as usize, location.column as usize, is_call);
         if excerpt.is_none() || file.modified_since {
             self.changed.insert(printable(&location.file));
         }
@@ -91,12 +96,18 @@ fn read(path: &Path, trained: Option<SystemTime>) -> Option<File> {
 }
 
 impl File {
-    fn excerpt(&self, line: usize, column: usize) -> Option<Excerpt> {
+    fn excerpt(&self, line: usize, column: usize, is_call: bool) -> Option<Excerpt> {
         self.lines.get(line - 1).filter(|text| column.max(1) <= text.len())?;
         let numbers = line.saturating_sub(CONTEXT).max(1)..=(line + CONTEXT).min(self.lines.len());
         let lines = numbers.map(|number| {
             let is_site = number == line;
-            Line::new(number, is_site, &self.lines[number - 1], column.checked_sub(1).filter(|_| is_site))
+            Line::new(
+                number,
+                is_site,
+                &self.lines[number - 1],
+                column.checked_sub(1).filter(|_| is_site),
+                is_call,
+            )
         });
         Some(Excerpt { lines: lines.collect(), doubtful: self.modified_since })
     }
@@ -104,8 +115,8 @@ impl File {
 
 impl Line {
     /// `column` counts bytes from zero.
-    fn new(number: usize, is_site: bool, text: &[u8], column: Option<usize>) -> Self {
-        let Range { start, end } = column.map_or(0..0, |column| expression(text, column));
+    fn new(number: usize, is_site: bool, text: &[u8], column: Option<usize>, is_call: bool) -> Self {
+        let Range { start, end } = column.map_or(0..0, |column| expression(text, column, is_call));
         let (first, last) = (start.saturating_sub(REACH), text.len().min(end + REACH));
         let shown = |bytes: &[u8]| printable(&String::from_utf8_lossy(bytes));
         let cut = |is_cut: bool| if is_cut { "..." } else { "" };
@@ -125,7 +136,7 @@ fn in_name(byte: u8) -> bool {
 
 /// The access that clang points at: `p->next` at its member, `a[i]` and `*p` at their first byte, and
 /// a store at its operator. It is a guess from the text alone, and at least one byte.
-fn expression(text: &[u8], column: usize) -> Range<usize> {
+fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
     let limits = column.saturating_sub(REACH)..text.len().min(column + REACH);
     let opens = |at: usize| isize::from(b"[(".contains(&text[at])) - isize::from(b"])".contains(&text[at]));
     // The other end of the bracket that `places` begins with.
@@ -163,7 +174,7 @@ fn expression(text: &[u8], column: usize) -> Range<usize> {
     while end < limits.end {
         if let Some(arrow) = ARROWS.iter().find(|arrow| !is_member && text[end..].starts_with(arrow)) {
             end += arrow.len();
-        } else if in_name(text[end]) || (text[end] == b'[' && !is_member) {
+        } else if in_name(text[end]) || (text[end] == b'[' && !is_member) || (text[end] == b'(' && is_call) {
             let Some(last) = partner(&mut (end..limits.end)) else { break };
             end = last + 1;
         } else {
@@ -183,7 +194,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("a.c"), text).unwrap();
         let mut sources = Sources::new(vec![folder.path().into()], None);
-        let excerpt = sources.excerpt("/gone", &Location { file: file.into(), line, column })?;
+        let excerpt = sources.excerpt("/gone", &Location { file: file.into(), line, column }, false)?;
         Ok(excerpt.lines.into_iter().map(|line| line.word).collect())
     }
 
@@ -213,14 +224,16 @@ mod tests {
             ("x; ++*p;", "++", "+"),
             ("y = table[hash(", "table", "table"),
         ] {
-            assert_eq!(&line[expression(line.as_bytes(), line.find(at).unwrap())], marked);
+            assert_eq!(&line[expression(line.as_bytes(), line.find(at).unwrap(), false)], marked);
         }
+        let call = "if (table.find(keys[i]) != end)";
+        assert_eq!(&call[expression(call.as_bytes(), 10, true)], "table.find(keys[i])");
     }
 
     proptest! {
         #[test]
         fn any_bytes_give_short_printable_lines(text in prop::collection::vec(any::<u8>(), 1..600), column: usize) {
-            let line = Line::new(1, true, &text, Some(column % text.len()));
+            let line = Line::new(1, true, &text, Some(column % text.len()), column % 2 == 0);
             let shown = line.before + &line.word + &line.after;
             prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 5 * REACH);
         }

@@ -14,6 +14,7 @@ the 64 bytes that memory delivers at once.";
 impl fmt::Display for Report<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out, "{}: {}", self.title, self.headline())?;
+        self.verdict().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
         self.at_run_time().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
         if !self.sites.is_empty() {
             write_overview(out, &self.sites)?;
@@ -31,7 +32,7 @@ fn write_overview(out: &mut Formatter, sites: &[Site]) -> fmt::Result {
     writeln!(out, "\n    stall  {:places$}  {:outcomes$}  access", "place", "decision")?;
     slowest().try_for_each(|site| {
         let (stall, place, outcome) = (site.stall(), site.place(), site.outcome());
-        let access = site.expression().unwrap_or("");
+        let access = site.expression().unwrap_or_else(|| format!("in {}", site.name.short));
         let line = format!("#{:<3}{stall:>5}  {place:places$}  {outcome:outcomes$}  {access}", site.rank);
         writeln!(out, "{}", line.trim_end())
     })
@@ -54,8 +55,10 @@ fn write_site(out: &mut Formatter, site: &Site) -> fmt::Result {
             field("", &(" ".repeat(before.chars().count()) + &"^".repeat(line.word.chars().count())))?;
         }
     }
+    site.inlining().iter().try_for_each(|(label, place)| field(label, place))?;
     field("cost", &site.cost())?;
     site.spread().iter().try_for_each(|spread| field("", spread))?;
+    site.memory().iter().try_for_each(|memory| field("memory", memory))?;
     field("pattern", &site.pattern())?;
     for (number, line) in site.nest().iter().enumerate() {
         field(if number == 0 { "nest" } else { "" }, line)?;
@@ -64,5 +67,7 @@ fn write_site(out: &mut Formatter, site: &Site) -> fmt::Result {
     site.across_inputs().iter().try_for_each(|numbers| field("inputs", numbers))?;
     field("decision", &site.decision())?;
     site.how().filter(|_| site.is_among_the_slowest()).iter().try_for_each(|how| field("", how))?;
+    site.driven_by().iter().try_for_each(|loops| field("run by", loops))?;
+    site.neighbours().iter().try_for_each(|others| field("also", others))?;
     site.advice().iter().try_for_each(|advice| field("try", advice))
 }

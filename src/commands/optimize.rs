@@ -1,12 +1,13 @@
 //! `forerun optimize`: the whole cycle in one command.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::builder::RangedU64ValueParser;
 
 use crate::error::Hint;
-use crate::optimize::{FEWEST_PAIRS, Outcome, Recipe, optimize};
+use crate::optimize::{Contender, FEWEST_PAIRS, Measured, Outcome, Recipe, optimize};
 use crate::toolchain::clang::Clang;
 use crate::wrapper::request::PLUGIN_PREFIX;
 
@@ -33,6 +34,9 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10, requires = "bench")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(FEWEST_PAIRS as u64..=1000))]
     pairs: usize,
+    /// Start no further trial once tuning has taken this long
+    #[arg(long, value_name = "MINUTES", requires = "bench")]
+    budget: Option<u32>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -44,17 +48,20 @@ pub fn run(args: Args) -> Result<()> {
             .hint("name a file in a folder that exists");
     }
 
-    let recipe =
-        Recipe { build: &args.build, train: &args.train, bench: args.bench.as_deref(), pairs: args.pairs };
+    let recipe = Recipe {
+        build: &args.build,
+        train: &args.train,
+        bench: args.bench.as_deref(),
+        pairs: args.pairs,
+        budget: args.budget.map(|minutes| Duration::from_secs(60 * u64::from(minutes))),
+    };
     let Outcome { plan, measured } = optimize(&recipe, &path)?;
-    let (name, prefetches) = (args.output.display(), plan.prefetches().next().is_some());
+    let (name, prefetches) =
+        (args.output.display(), plan.prefetches().next().is_some() || plan.memory.is_some());
     match (measured, prefetches) {
         (None, false) => println!("Nothing was gained: training showed no site worth prefetching."),
         (None, true) => println!("The gain was not measured; add --bench to time it."),
-        (Some((speedup, outputs)), false) => {
-            println!("Nothing was gained: with prefetching the speed was {speedup}.\n{outputs}");
-        }
-        (Some((speedup, outputs)), true) => println!("Speed-up over plain clang: {speedup}.\n{outputs}"),
+        (Some(measured), _) => show(&measured),
     }
     if prefetches {
         println!("The build in place uses {name}. Commit that file, and from now on build with");
@@ -64,4 +71,16 @@ pub fn run(args: Args) -> Result<()> {
     }
     println!("`forerun report {name}` explains each hot site.");
     Ok(())
+}
+
+fn show(Measured { plain_peak_bytes, builds, winner, outputs }: &Measured) {
+    println!("{:<13}{:>6} MB at most", "plain", plain_peak_bytes >> 20);
+    for Contender { name, speedup, peak_bytes } in builds {
+        println!("{name:<13}{:>6} MB at most   {speedup}", peak_bytes >> 20);
+    }
+    match winner.map(|index| &builds[index]) {
+        Some(Contender { name, speedup, .. }) => println!("Speed-up over plain clang: {speedup}, by {name}."),
+        None => println!("Nothing was gained."),
+    }
+    println!("{outputs}");
 }

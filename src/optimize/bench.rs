@@ -59,6 +59,11 @@ impl Bench {
         }
     }
 
+    /// The most memory that the plain build has taken.
+    pub fn plain_peak_bytes(&self) -> u64 {
+        self.plain.peak_bytes.get()
+    }
+
     /// What the comparison of outputs showed, in a sentence.
     pub fn outputs(&self) -> String {
         match (&self.expected.varying, self.expected.lines.len()) {
@@ -99,7 +104,9 @@ impl Bench {
 
 fn run(script: &str, build: &Snapshot) -> Result<Finished> {
     build.restore()?;
-    shell::run(&mut shell::command(script), "--bench")
+    let finished = shell::run(&mut shell::command(script), "--bench")?;
+    build.peak_bytes.set(build.peak_bytes.get().max(finished.peak_bytes));
+    Ok(finished)
 }
 
 /// The plain build's output, less the lines that differ between its own runs.

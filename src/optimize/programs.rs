@@ -2,6 +2,7 @@
 //!
 //! The benchmark command names one path, so alternating runs need alternating files at that path.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, File, FileTimes};
 use std::io::{self, Read};
@@ -50,12 +51,15 @@ fn is_elf(path: &Path) -> bool {
 pub struct Snapshot {
     copies: TempDir,
     programs: Vec<(PathBuf, SystemTime)>,
+    /// The most memory that a run of them has taken.
+    pub peak_bytes: Cell<u64>,
 }
 
 impl Snapshot {
     /// Copies `programs` into a new folder below `scratch`.
     pub fn take(programs: &[PathBuf], scratch: &Path) -> Result<Self> {
-        let mut this = Self { copies: tempfile::tempdir_in(scratch)?, programs: Vec::new() };
+        let mut this =
+            Self { copies: tempfile::tempdir_in(scratch)?, programs: Vec::new(), peak_bytes: Cell::new(0) };
         for (index, program) in programs.iter().enumerate() {
             fs::copy(program, this.copy(index))
                 .with_context(|| format!("cannot copy {}", program.display()))?;

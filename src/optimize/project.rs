@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
-use forerun_profile::plan::Plan;
+use forerun_profile::plan::{Memory, Plan};
 use forerun_profile::{planner, raw};
 use tempfile::TempDir;
 
@@ -87,11 +87,14 @@ impl Project {
         Ok(())
     }
 
-    /// Makes a plan of what training recorded.
-    pub fn plan(&self) -> Result<Plan> {
+    /// Makes a plan of what training recorded, and apart from it the part that asks for huge pages.
+    pub fn plan(&self) -> Result<(Plan, Memory)> {
         let (profile, warnings) = raw::read(&[self.profile()])?;
         warnings.iter().for_each(|warning| eprintln!("forerun: warning: {warning}"));
-        Ok(planner::plan(&profile, planner::Options { distance: None, governor: true }))
+        Ok((
+            planner::plan(&profile, planner::Options { distance: None, governor: true }),
+            planner::huge_pages(&profile),
+        ))
     }
 
     /// Builds stage 2 of a plan, or with none the plain program.

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::process::{Command, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -13,7 +14,7 @@ use crate::error::Hint;
 /// Enough of a failed command's messages to hold a compiler's error with its notes.
 const LINES_SHOWN: usize = 30;
 /// They would send the profile elsewhere, or overrule what is being measured.
-const OVERRIDES: [&str; 2] = ["FORERUN_PROFILE_DIR", "FORERUN_PREFETCH"];
+const OVERRIDES: [&str; 3] = ["FORERUN_PROFILE_DIR", "FORERUN_PREFETCH", "FORERUN_HUGE_PAGES"];
 
 /// A command that has succeeded.
 pub struct Finished {
@@ -21,6 +22,8 @@ pub struct Finished {
     pub stdout: Vec<u8>,
     /// From its start to its end.
     pub seconds: f64,
+    /// The most memory that any of its processes had resident.
+    pub peak_bytes: u64,
 }
 
 /// The shell command for `script`.
@@ -39,7 +42,7 @@ pub fn run(command: &mut Command, option: &str) -> Result<Finished> {
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let start = Instant::now();
-    let status = command.status().context("cannot run sh")?;
+    let (status, peak_bytes) = command.spawn().and_then(|child| wait(&child)).context("cannot run sh")?;
     let seconds = start.elapsed().as_secs_f64();
     // A command that was stopped together with this process has not failed.
     drop(crate::interrupt::defer());
@@ -57,7 +60,21 @@ pub fn run(command: &mut Command, option: &str) -> Result<Finished> {
             None => failure,
         };
     }
-    Ok(Finished { stdout, seconds })
+    Ok(Finished { stdout, seconds, peak_bytes })
+}
+
+/// Waits for a process, and gives its peak memory too, which the standard library does not.
+fn wait(child: &Child) -> std::io::Result<(ExitStatus, u64)> {
+    // SAFETY: zeros are a valid usage.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: the call only fills in both.
+    while unsafe { libc::wait4(child.id() as i32, &mut status, 0, &mut usage) } < 0 {
+        let error = std::io::Error::last_os_error();
+        if error.kind() != std::io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    Ok((ExitStatus::from_raw(status), 1024 * usage.ru_maxrss as u64))
 }
 
 fn contents(file: &mut File) -> std::io::Result<Vec<u8>> {

@@ -1,7 +1,8 @@
-//! Improves a plan by experiment: first its distances, then each of its sites.
+//! Improves a plan by experiment: first each of its sites, from the least sure on, then its distances.
 
 use anyhow::Result;
 use forerun_profile::plan::{Decision, Generator, MAX_DISTANCE, MAX_LANES, Plan, Reason};
+use forerun_report::names::qualified;
 
 use super::speedup::Speedup;
 
@@ -14,10 +15,17 @@ const WORTHWHILE: f64 = 1.01;
 
 /// Builds plans and times them.
 pub trait Laboratory {
-    /// How much faster `plan` is than the best so far. Timing may stop once the result is `settled`.
-    fn try_out(&mut self, title: &str, plan: &Plan, settled: fn(&Speedup) -> bool) -> Result<Speedup>;
+    /// How much faster `plan` is than the best so far, or none if time has run out. Timing may stop once the result is
+    /// `settled`. About so many trials are `left` after this one.
+    fn try_out(
+        &mut self,
+        title: &str,
+        left: usize,
+        plan: &Plan,
+        settled: fn(&Speedup) -> bool,
+    ) -> Result<Option<Speedup>>;
     /// Makes the plan that was last tried the best so far.
-    fn adopt(&mut self);
+    fn adopt(&mut self, plan: &Plan) -> Result<()>;
 }
 
 /// A site, as its function's position in the plan and its first access.
@@ -25,34 +33,38 @@ type SiteId = (usize, u32);
 
 /// The best plan that was found. The laboratory starts with `plan` as its best.
 pub fn tune(mut plan: Plan, laboratory: &mut impl Laboratory) -> Result<Plan> {
-    for factor in [DISTANCE_STEP, DISTANCE_STEP.recip()] {
-        let start = plan.clone();
-        while let Some(other) = Some(scaled(&plan, factor)).filter(|other| *other != plan) {
-            let title = format!("trying {}", distances(&other));
-            let speedup = laboratory.try_out(&title, &other, |s| s.low > 1.0 || s.high < WORTHWHILE)?;
-            if speedup.low <= 1.0 {
-                break;
-            }
-            laboratory.adopt();
-            plan = other;
-        }
-        if plan != start {
-            break;
-        }
-    }
-
-    let sites = sites_by_stall(&plan);
-    for group in sites.chunks(sites.len().div_ceil(SITE_TRIALS).max(1)) {
+    let (sites, factors) = (sites_by_doubt(&plan), [DISTANCE_STEP, DISTANCE_STEP.recip()]);
+    let mut groups = sites.chunks(sites.len().div_ceil(SITE_TRIALS).max(1));
+    while let Some(group) = groups.next() {
         let other = without(&plan, group);
         // The last sites are judged by the closing comparison with the plain build.
         if other.prefetches().next().is_none() {
             break;
         }
-        let title = format!("trying without {}", describe(&plan, group));
-        let speedup = laboratory.try_out(&title, &other, |s| s.high < 1.0 || s.low * WORTHWHILE > 1.0)?;
+        let (title, left) =
+            (format!("trying without {}", describe(&plan, group)), groups.len() + factors.len());
+        let settled = |it: &Speedup| it.high < 1.0 || it.low * WORTHWHILE > 1.0;
+        let Some(speedup) = laboratory.try_out(&title, left, &other, settled)? else { return Ok(plan) };
         if speedup.estimate * WORTHWHILE > 1.0 && speedup.high >= 1.0 {
-            laboratory.adopt();
+            laboratory.adopt(&other)?;
             plan = other;
+        }
+    }
+
+    for (left, factor) in (0..factors.len()).rev().zip(factors) {
+        let start = plan.clone();
+        while let Some(other) = Some(scaled(&plan, factor)).filter(|other| *other != plan) {
+            let title = format!("trying {}", distances(&other));
+            let speedup =
+                laboratory.try_out(&title, left, &other, |it| it.low > 1.0 || it.high < WORTHWHILE)?;
+            if speedup.is_none_or(|it| it.low <= 1.0) {
+                break;
+            }
+            laboratory.adopt(&other)?;
+            plan = other;
+        }
+        if plan != start {
+            break;
         }
     }
     Ok(plan)
@@ -60,7 +72,7 @@ pub fn tune(mut plan: Plan, laboratory: &mut impl Laboratory) -> Result<Plan> {
 
 /// The plan with every site refused as gaining nothing.
 pub fn without_any(plan: &Plan) -> Plan {
-    without(plan, &sites_by_stall(plan))
+    without(plan, &sites_by_doubt(plan))
 }
 
 fn scaled(plan: &Plan, factor: f64) -> Plan {
@@ -95,12 +107,18 @@ fn without(plan: &Plan, dropped: &[SiteId]) -> Plan {
     plan
 }
 
-/// The prefetched sites, those that stalled least first.
-fn sites_by_stall(plan: &Plan) -> Vec<SiteId> {
+/// The prefetched sites, those of which the plan expects least first.
+fn sites_by_doubt(plan: &Plan) -> Vec<SiteId> {
     let mut sites = Vec::new();
     for (index, function) in plan.functions.iter().enumerate() {
-        let prefetched = function.sites.iter().filter(|site| matches!(site.decision, Decision::Prefetch(_)));
-        sites.extend(prefetched.map(|site| (site.evidence.stall_percent, (index, site.access))));
+        let prefetched = function.sites.iter().filter_map(|site| match &site.decision {
+            Decision::Prefetch(prefetch) => Some((site, prefetch.gain)),
+            _ => None,
+        });
+        sites
+            .extend(prefetched.map(|(site, gain)| {
+                ((gain.run_permille, site.evidence.stall_percent), (index, site.access))
+            }));
     }
     sites.sort();
     sites.into_iter().map(|(_, site)| site).collect()
@@ -120,7 +138,7 @@ fn describe(plan: &Plan, group: &[SiteId]) -> String {
     let place =
         site.map(|site| format!(" at {}:{}", site.location.file, site.location.line)).unwrap_or_default();
     let others = if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
-    format!("the site in {}{place}{others}", function.id.name)
+    format!("the site in {}{place}{others}", qualified(&function.id.name))
 }
 
 #[cfg(test)]
@@ -148,13 +166,20 @@ mod tests {
     }
 
     impl Laboratory for Simulated {
-        fn try_out(&mut self, _: &str, plan: &Plan, _: fn(&Speedup) -> bool) -> Result<Speedup> {
+        fn try_out(
+            &mut self,
+            _: &str,
+            _: usize,
+            plan: &Plan,
+            _: fn(&Speedup) -> bool,
+        ) -> Result<Option<Speedup>> {
             self.last = self.seconds(plan);
-            Ok(Speedup::from_ratios(&[0.995, 1.0, 1.005].map(|noise| noise * self.best / self.last)))
+            Ok(Some(Speedup::from_ratios(&[0.995, 1.0, 1.005].map(|noise| noise * self.best / self.last))))
         }
 
-        fn adopt(&mut self) {
+        fn adopt(&mut self, _: &Plan) -> Result<()> {
             self.best = self.last;
+            Ok(())
         }
     }
 

@@ -8,6 +8,8 @@
 //! | `// flags: FLAGS` | Build with these, not with `-O2`. |
 //! | `// remark: TEXT` | One of forerun's or the vectoriser's remarks for this line has the text. |
 //! | `// no remark: TEXT` | None has. |
+//! | `// routine: TEXT` | A scout or the companion of the function that starts here, as it prints, has the text. |
+//! | `// no routine: TEXT` | None has. |
 //! | `// prefetches` | The function that starts here has a prefetch instruction. |
 //! | `// prefetches: N apart` | It has none, and the part that was moved out of it has so many. |
 //! | `// same code` | The function that starts here has exactly the plain build's machine code. |
@@ -15,9 +17,23 @@
 use crate::plans;
 use crate::support::{Project, clangs, repository};
 
+fn function_name(line: &str) -> &str {
+    line.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap()
+}
+
+/// The printed routines of the function whose definition starts on a line.
+fn routines<'a>(remarks: &'a str, line: &str) -> Vec<&'a str> {
+    let is_own = |text: &&str| {
+        ["scout", "companion"]
+            .iter()
+            .any(|kind| text.starts_with(&format!("{kind} of {}:", function_name(line))))
+    };
+    remarks.split("remark: ").filter(is_own).collect()
+}
+
 /// The assembly of the function whose definition starts on a line of source, or of a part of it.
 fn code<'a>(assembly: &'a str, line: &str, part: &str) -> Vec<&'a str> {
-    let name = line.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap();
+    let name = function_name(line);
     assert!(assembly.contains(&format!("\n{name}:")), "{name} is not in the assembly");
     let from = assembly.split_once(&format!("\n{name}{part}:")).map_or("", |(_, from)| from);
     let lines = from.lines().take_while(|line| !line.starts_with(".Lfunc_end")).map(str::trim);
@@ -28,6 +44,7 @@ fn code<'a>(assembly: &'a str, line: &str, part: &str) -> Vec<&'a str> {
 
 /// The expectations of a file that do not hold.
 fn check(project: &Project, name: &str) -> Vec<String> {
+    let _evidence = project.kept_on_failure(name);
     let source = project.read(name);
     let flags = source.lines().find_map(|line| line.strip_prefix("// flags: ")).unwrap_or("-O2");
     let cc = format!("{} {flags}", if name.ends_with(".c") { "forerun-cc" } else { "forerun-c++" });
@@ -43,6 +60,7 @@ fn check(project: &Project, name: &str) -> Vec<String> {
     project.write("plan.json", plans::untimed(project, plans::DEFAULTS).to_json());
     let remarks = project.sh(&format!(
         "{cc} -fforerun-use=plan.json -fforerun-strict '-Rpass=forerun|loop-vectorize' -Rpass-missed=forerun \
+             -Rpass-analysis=forerun \
              -fno-caret-diagnostics -S {name} -o stage2.s
          {cc} -w -fforerun-use=plan.json stage2.s -o stage2"
     ));
@@ -62,6 +80,10 @@ fn check(project: &Project, name: &str) -> Vec<String> {
                 ("flags", _) => continue,
                 ("remark", text) => said.iter().any(|remark| remark.contains(text)),
                 ("no remark", text) => !said.iter().any(|remark| remark.contains(text)),
+                ("routine", text) => routines(&remarks, line).iter().any(|routine| routine.contains(text)),
+                ("no routine", text) => {
+                    !routines(&remarks, line).iter().any(|routine| routine.contains(text))
+                }
                 ("prefetches", "") => count("") + count(".prefetching") > 0,
                 ("prefetches", apart) => {
                     count("") == 0 && format!("{} apart", count(".prefetching")) == apart

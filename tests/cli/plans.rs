@@ -6,7 +6,7 @@ use forerun_model::parametric::Number::{Constant, Parameter};
 use forerun_model::parametric::Parametric;
 use forerun_profile::plan::{self, Decision, Generator, LookAhead, Plan, Prefetch, Site};
 use forerun_profile::planner::{self, Options};
-use forerun_profile::program::Function;
+use forerun_profile::program::{self, Function};
 use forerun_profile::samples::Profile;
 
 use crate::dice::Dice;
@@ -95,25 +95,75 @@ pub fn stateful() -> [Generator; 4] {
     [Generator::Replay, triangles(), cycle(3), stride(64)]
 }
 
-/// A governed plan that gives each site each look-ahead, and the next of the generators with state.
+/// A governed plan that gives each site each look-ahead, a scout, and the next of the generators with state.
 pub fn everything(functions: &[Function]) -> Plan {
     let mut stateful = stateful().into_iter().cycle();
-    plan(functions, true, |function| {
+    let mut plan = plan(functions, true, |function| {
         let mut prefetches = Vec::new();
         for site in &function.sites {
             let variants = [
                 (LookAhead::OwnLoop, 16),
                 (LookAhead::AcrossInvocations, 5),
                 (LookAhead::Row { inner_trips: 4 }, 3),
-                (LookAhead::List { inner_trips: 21 }, 20),
+                (LookAhead::Row { inner_trips: 21 }, 20),
             ];
             let look_aheads =
                 variants.map(|(variant, distance)| prefetch(Generator::LookAhead(variant), distance));
             let all = look_aheads.into_iter().chain(stateful.next().map(|generator| prefetch(generator, 8)));
-            prefetches.extend(all.map(|prefetch| (site.access, prefetch)));
+            let others = [Generator::Children, Generator::Scout { row: site.access % 2 == 0 }]
+                .map(|it| prefetch(it, 1));
+            prefetches.extend(all.chain(others).map(|prefetch| (site.access, prefetch)));
         }
         prefetches
-    })
+    });
+    add_scouts(&mut plan, functions, &mut Dice(0), |_| true);
+    plan
+}
+
+/// Gives every function a companion, and the loops that `is_wanted` picks a scout. They follow every call.
+fn add_scouts(
+    plan: &mut Plan,
+    functions: &[Function],
+    dice: &mut Dice,
+    mut is_wanted: impl FnMut(&mut Dice) -> bool,
+) {
+    for (planned, function) in plan.functions.iter_mut().zip(functions) {
+        let mut follow = |call: &program::Call| {
+            let fits = |it: &&Function| {
+                it.signature == call.signature
+                    && call.callee.as_ref().map_or(it.address_taken, |name| *name == it.id.name)
+            };
+            // The names of one random program end alike.
+            let number = function.id.name.trim_start_matches(char::is_alphabetic);
+            let callee = functions
+                .iter()
+                .filter(fits)
+                .max_by_key(|it| it.id.name.ends_with(&format!("_{number}")))?
+                .id
+                .clone();
+            // A plan that withholds an argument must not make a companion read through garbage.
+            let arguments = if dice.one_in(8) { dice.below(8) as u32 } else { u32::MAX };
+            Some(plan::Call { number: call.number, callee, arguments, fetches: true })
+        };
+        let calls: Vec<_> = function.calls.iter().filter_map(&mut follow).collect();
+        let scout = plan::Scout {
+            driver: None,
+            sites: function.sites.iter().map(|it| it.access).collect(),
+            calls,
+            result: true,
+        };
+        for in_loop in 0..function.loops.len() as u32 {
+            let driver = plan::Driver {
+                in_loop,
+                lanes: dice.pick(&[1, 2, 7, 32, plan::MAX_LANES]),
+                ..Default::default()
+            };
+            planned
+                .scouts
+                .extend(is_wanted(dice).then(|| plan::Scout { driver: Some(driver), ..scout.clone() }));
+        }
+        planned.scouts.push(scout);
+    }
 }
 
 /// A plan that asks for every look-ahead that the pass might accept, and for other generators at random.
@@ -121,6 +171,7 @@ pub fn forced(functions: &[Function], governor: bool, seed: u64) -> Plan {
     let dice = &mut Dice(seed);
     let mut plan = plan(functions, governor, |function| force(function, dice));
     plan.fixed_distance = dice.one_in(3);
+    add_scouts(&mut plan, functions, dice, |dice| dice.one_in(2));
     // A look-ahead's guards depend on how long training found its loop.
     for site in plan.functions.iter_mut().flat_map(|function| &mut function.sites) {
         site.evidence.trips = dice.pick(&[4, 100, 100_000]);
@@ -141,11 +192,7 @@ fn force(function: &Function, dice: &mut Dice) -> Vec<(u32, Prefetch)> {
             let inner_trips = dice.pick(&[0, 2, 5, 7, plan::MAX_INNER_TRIPS]);
             generators.push(Generator::LookAhead(match outer {
                 0 => dice.pick(&[LookAhead::OwnLoop, LookAhead::OwnLoop, LookAhead::AcrossInvocations]),
-                1 => dice.pick(&[
-                    LookAhead::RowStart { outer },
-                    LookAhead::Row { inner_trips },
-                    LookAhead::List { inner_trips },
-                ]),
+                1 => dice.pick(&[LookAhead::RowStart { outer }, LookAhead::Row { inner_trips }]),
                 _ => LookAhead::RowStart { outer },
             }));
         }
@@ -159,6 +206,8 @@ fn force(function: &Function, dice: &mut Dice) -> Vec<(u32, Prefetch)> {
                 [constant_stride(bytes), stride(bytes), cycle(period), triangles(), Generator::Replay];
             generators.push(dice.pick(if has_state { &others } else { &others[..1] }));
         }
+        generators.extend(dice.one_in(2).then(|| Generator::Scout { row: dice.one_in(2) }));
+        generators.extend(dice.one_in(2).then_some(Generator::Children));
         for generator in generators {
             let distance = if dice.one_in(4) { dice.pick(&DISTANCES) } else { usual };
             let lines = dice.pick(&[&[0][..], &[0], &[0], &[-64, 1], &[i64::MIN, i64::MAX]]).to_vec();

@@ -145,13 +145,39 @@ fn sites_come_by_stall_time_and_name_their_partner_or_their_remedy() {
     project.write("plan.json", plan_of("red\x1b[31m", sites));
     (project.sh("forerun report plan.json").succeeds())
         .stdout_has("prefetches 2 of 3 hot sites, with about 65%")
-        .stdout_has("#1    60%  a.c:2:1  prefetched with #3\n#2    35%  a.c:3:1  left: could fault\n")
+        .stdout_has("#1    60%  a.c:2:1  prefetched with #3   in red\u{fffd}[31m\n#2    35%  a.c:3:1  left: could fault    in red")
         .stdout_has("#1  60% of stall time  a.c:2:1  in red\u{fffd}[31m")
         .stdout_has("coverage 97% of the sampled addresses came again")
         .stdout_has("together with #3 at a.c:1:1")
         .stdout_has("#2  35% of stall time  a.c:3:1")
         .stdout_has(Reason::CouldFault.advice().unwrap())
         .stdout_has("24 accesses ahead");
+}
+
+#[test]
+fn it_opens_with_the_verdict_and_shows_inlined_code_once_where_it_was_called() {
+    let project = Project::new();
+    project.write("vec.h", "int *get() { return data; }\n").write("a.c", "x = lists[key] + 1;\n");
+    let inlined = |access, stall_percent, reason| {
+        let called_from = Some(Location { file: "a.c".into(), line: 1, column: 5 });
+        let evidence = Evidence { called_from, stall_percent, stall_permille: 200, ..Evidence::default() };
+        let location = Location { file: "vec.h".into(), line: 1, column: 21 };
+        Site { access, location, evidence, decision: Decision::Refused(reason) }
+    };
+    project.write(
+        "plan.json",
+        plan_of("f", vec![inlined(0, 20, Reason::Rare), inlined(1, 70, Reason::NoDriver)]),
+    );
+    let run = project.sh("forerun report plan.json").succeeds().silent();
+    assert!(
+        run.stdout.starts_with(
+            "plan.json: There is nothing for prefetching to gain here.\nTraining spent about 40%"
+        )
+    );
+    assert!(!run.stdout.contains("#2"));
+    (run.stdout_has("#1    90%  a.c:1:5  left: no later key  lists[key].data\n"))
+        .stdout_has("inlined  from vec.h:1:21")
+        .stdout_has("on this line: 1 left: runs seldom");
 }
 
 #[test]
@@ -180,6 +206,7 @@ fn a_thousand_sites_make_a_light_page() {
     let mut plan = Plan::load(&project.path("plan.json")).unwrap();
     let function = plan.functions.iter_mut().find(|function| !function.sites.is_empty()).unwrap();
     function.sites = vec![function.sites[0].clone(); 1000];
+    (1..).zip(&mut function.sites).for_each(|(line, site)| site.location.line = line);
     // Whatever a plan says is text too.
     function.sites[0].evidence.nest = vec![MARKUP.into()];
     function.sites[1].location.file = MARKUP.into();

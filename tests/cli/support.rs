@@ -137,6 +137,20 @@ impl Project {
         command
     }
 
+    /// Copies the project's files into the target folder if the test fails while the result lives.
+    pub fn kept_on_failure(&self, name: &str) -> impl Drop + use<'_> {
+        struct Keeper<'a>(&'a Project, String);
+        impl Drop for Keeper<'_> {
+            fn drop(&mut self) {
+                if std::thread::panicking() {
+                    self.0.sh(&format!("mkdir -p '{0}' && cp -R . '{0}'", self.1));
+                    eprintln!("the files are in {}", self.1);
+                }
+            }
+        }
+        Keeper(self, format!("{}/{name}", env!("CARGO_TARGET_TMPDIR")))
+    }
+
     /// Runs a shell script, which stops at its first failing command.
     pub fn sh(&self, script: &str) -> Run {
         Run::of(self.command("sh").args(["-ec", script]))

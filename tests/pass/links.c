@@ -1,4 +1,4 @@
-/* Many short lists are walked ahead, several at once. Each cursor adds one prefetch for each site. */
+/* Many short lists are walked ahead, several at once, by a scout. */
 // flags: -O2 -fno-unroll-loops
 #include "data.h"
 
@@ -18,7 +18,7 @@ SETUP struct link **linked(long lists, const int *first, const int *next) {
     return heads;
 }
 
-KERNEL long by_pointers(struct link **heads, long n) { // prefetches: 16 apart
+KERNEL long by_pointers(struct link **heads, long n) { // routine: scout of by_pointers: exact
     long sum = 0;
     for (long i = 0; i < n; i++) {
         for (struct link *at = heads[i]; at; at = at->next) sum = sum * 3 % 1001 + at->index;
@@ -26,7 +26,7 @@ KERNEL long by_pointers(struct link **heads, long n) { // prefetches: 16 apart
     return sum;
 }
 
-KERNEL long with_a_table(struct link **heads, const long *table, long n) { // prefetches: 32 apart
+KERNEL long with_a_table(struct link **heads, const long *table, long n) { // routine: scout of with_a_table: exact
     long sum = 0;
     for (long i = 0; i < n; i++) {
         for (struct link *at = heads[i]; at; at = at->next) sum += table[at->index];
@@ -34,29 +34,29 @@ KERNEL long with_a_table(struct link **heads, const long *table, long n) { // pr
     return sum;
 }
 
-/* Indices need no certainty, because their array's bounds are watched. */
-KERNEL long by_indices(const int *first, const int *next, long n, long most) { // prefetches: 16 apart
+/* The loop may end at any list, so each load is checked. */
+KERNEL long by_indices(const int *first, const int *next, long n, long most) { // routine: scout of by_indices: checked
     long sum = 0;
     for (long i = 0; i < n && sum < most; i++) {
-        for (int at = first[i]; at; at = next[at]) sum += at; // remark: of an outer loop
+        for (int at = first[i]; at; at = next[at]) sum += at; // remark: by a scout
     }
     return sum;
 }
 
-/* The rest of a list may be unreadable once its key is found, so only its start is fetched. */
-KERNEL long searched(struct link **heads, long n) { // prefetches: 2 apart
+/* The rest of a list may be unreadable once its key is found, and the scout stops there too. */
+KERNEL long searched(struct link **heads, long n) { // routine: scout of searched: exact
     long found = 0;
     for (long i = 0; i < n; i++) {
         for (struct link *at = heads[i]; at; at = at->next) {
             found++;
-            if (at->index == i) break; // remark: of an outer loop
+            if (at->index == i) break; // remark: by a scout
         }
     }
     return found;
 }
 
-/* So it is when links change. */
-KERNEL void reversed(struct link **restrict heads, long n) { // prefetches: 1 apart
+/* Links that change may lead anywhere. */
+KERNEL void reversed(struct link **restrict heads, long n) { // routine: scout of reversed: checked
     for (long i = 0; i < n; i++) {
         struct link *done = NULL;
         for (struct link *at = heads[i], *next; at; at = next) next = at->next, at->next = done, done = at;

@@ -48,11 +48,11 @@ KERNEL long hash_with_effects(const long *table, const int *index, long n) { // 
     return sum;
 }
 
-/* Past the exit, a pointer may be anything, and nothing vouches for what it points at. */
-KERNEL long unproved(const long *table, struct item **items, long wanted) {
+/* Past the exit, a pointer may be anything. No look-ahead may follow it, and a scout checks it first. */
+KERNEL long unproved(const long *table, struct item **items, long wanted) { // routine: unproved: checked
     for (long i = 0; items[i]; i++) {
-        int at = items[i]->index;          // remark: computing its address early
-        if (table[at] == wanted) return i; // remark: could fault
+        int at = items[i]->index;
+        if (table[at] == wanted) return i; // remark: by a scout
     }
     return -1;
 }

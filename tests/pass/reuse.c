@@ -14,7 +14,7 @@ SETUP struct link **lists(long n, long length) {
     return heads;
 }
 
-KERNEL long consumed(struct link **heads, long n) { // prefetches
+KERNEL long consumed(struct link **heads, long n) { // routine: scout of consumed
     long sum = 0;
     for (long i = 0; i < n; i++) {
         for (struct link *at = heads[i], *next; at; at = next) {

@@ -3,7 +3,7 @@
  * A traced copy of the program runs first and shows which bytes it accesses. If it leaves its arrays
  * or divides by zero, that input is dropped. For the real run, every element whose first value is
  * never read holds garbage, each array lies with its first or last accessed byte against an
- * unreadable page, and no page outside the accessed range is readable.
+ * unreadable page, and no page is readable that holds no accessed element: not even inside an array.
  */
 #define TRACE
 #include "world.h"
@@ -32,7 +32,7 @@ struct range { size_t low, high; };
 struct world global;
 static char *fenced, *open_memory;
 static struct range ranges[EPOCHS][COUNT];
-static u8 fate[COUNT][N];
+static u8 fate[COUNT][N], accessed[EPOCHS][COUNT][N];
 static char *starts[COUNT];
 static int tracing, epoch;
 static long touches, calls, calls_in_epoch;
@@ -57,6 +57,7 @@ void touch(const void *at, size_t size, int reads) {
     struct range *range = &ranges[epoch][array];
     if (!range->high || offset < range->low) range->low = offset;
     if (offset + size > range->high) range->high = offset + size;
+    accessed[epoch][array][offset / sizes[array]] = 1;
     u8 *known = &fate[array][offset / sizes[array]];
     if (*known == UNTOUCHED) *known = reads || size < sizes[array] ? READ : WRITTEN;
 }
@@ -82,7 +83,16 @@ static void allow_all(void) {
 
 static void fence(void) {
     forbid_all();
-    for (int array = 0; array < COUNT; array++) allow(array, ranges[epoch][array]);
+    for (int array = 0; array < COUNT; array++) {
+        struct range all = ranges[epoch][array], run = {0, 0};
+        for (size_t i = 0, size = sizes[array]; i < N; i++) {
+            if (!accessed[epoch][array][i]) continue;
+            if (run.high && i * size >= run.high + PAGE) allow(array, run), run.high = 0;
+            if (!run.high) run.low = i * size > all.low ? i * size : all.low;
+            run.high = (i + 1) * size < all.high ? (i + 1) * size : all.high;
+        }
+        allow(array, run);
+    }
 }
 
 static int next_epoch(void) {
@@ -162,7 +172,7 @@ static u64 digest(struct world *w, u64 sum) {
 
 static void run(int number, int input) {
     struct world *w = &global;
-    memset(ranges, 0, sizeof ranges), memset(fate, 0, sizeof fate);
+    memset(ranges, 0, sizeof ranges), memset(fate, 0, sizeof fate), memset(accessed, 0, sizeof accessed);
     for (int array = 0; array < COUNT; array++) starts[array] = open_memory + array * SPACING;
     tracing = 1;
     fill(w, seeds[number], input);

@@ -388,13 +388,14 @@ impl Builder {
     }
 
     /// Repeats a switch on another value, with other targets in the order of its successors.
-    pub fn repeat_switch(&self, switch: Value, test: Value, targets: &[Block]) {
+    pub fn repeat_switch(&self, switch: Value, test: Value, targets: &[Block]) -> Value {
         assert!(
             switch.is(Opcode::LLVMSwitch)
                 && switch.block().map(|it| it.successors().len()) == Some(targets.len())
         );
         let copy = self.repeat(switch, &[test]);
         (0..).zip(targets).for_each(|(index, target)| llvm!(LLVMSetSuccessor(copy.0, index, target.0)));
+        copy
     }
 
     /// Calls through a pointer to a function that returns nothing.

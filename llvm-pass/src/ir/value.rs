@@ -344,6 +344,21 @@ impl Value {
         (file, llvm!(LLVMGetDebugLocLine(self.0)), llvm!(LLVMGetDebugLocColumn(self.0)))
     }
 
+    /// The calls through which an instruction was inlined, the innermost first: each one's file, line and column.
+    pub fn inlined_at(self) -> Vec<(String, u32, u32)> {
+        use llvm_sys::debuginfo::*;
+        let present = |location: LLVMMetadataRef| (!location.is_null()).then_some(location);
+        let own = self.opcode().and_then(|_| present(llvm!(LLVMInstructionGetDebugLoc(self.0))));
+        let calls = iter::successors(own, |&location| present(llvm!(LLVMDILocationGetInlinedAt(location))));
+        let describe = |location| {
+            let (file, mut length) =
+                (present(llvm!(LLVMDIScopeGetFile(LLVMDILocationGetScope(location))))?, 0);
+            let name = text(llvm!(LLVMDIFileGetFilename(file, &mut length)), length as usize);
+            Some((name, llvm!(LLVMDILocationGetLine(location)), llvm!(LLVMDILocationGetColumn(location))))
+        };
+        calls.skip(1).filter_map(describe).collect()
+    }
+
     /// The bytes of a global constant that the linker is sure to find.
     pub fn size_of_constant(self) -> Option<u64> {
         Self::new(llvm!(LLVMIsAGlobalVariable(self.0)))

@@ -105,7 +105,7 @@ impl Request {
             ranged.push(Ranged {
                 load,
                 witnesses: [load].into_iter().chain(stores).map(witness).collect(),
-                unconditional: is_unconditional(loops, load) && !(slice.links.is_some() && node.traits.inner),
+                unconditional: is_unconditional(loops, load),
                 shares: row(loops, node, inner_trips).or_else(|| neighbours(&slice, node)),
             });
         }

@@ -23,7 +23,7 @@ pub const PAGE: u64 = 4096;
 /// The most bytes from the lowest of some loads to the highest, if one guard serves them all.
 const WIDEST_SPAN: u64 = 256;
 /// A question to the kernel costs about as much as so many misses, which a short-lived range would not repay.
-const JUMPS_BEFORE_ASKING: u64 = 8;
+const JUMPS_BEFORE_ASKING: u64 = 16;
 /// The dummy has room for such a span.
 const DUMMY_BYTES: u64 = WIDEST_SPAN + WIDEST_LOAD;
 
@@ -32,13 +32,12 @@ const DUMMY_BYTES: u64 = WIDEST_SPAN + WIDEST_LOAD;
 pub enum Proof<C> {
     /// The loop [completes](crate::facts::Facts::completes), the look-ahead stops at its last iteration, the
     /// address is exactly the one that the program will compute, and so are these conditions, which
-    /// must have these outcomes for the program to get there. Along a list, they hold for
-    /// every link from the list's start.
+    /// must have these outcomes for the program to get there.
     ///
     /// A value is exact only if it is read before the program reads it: afterwards the program may store
     /// another type there, which alias analysis does not count. So a look-ahead that
     /// relies on such a value comes before its iteration's stores, for the last iteration looks
-    /// at itself; and a cursor stops when the program comes to its list.
+    /// at itself.
     Reached(Vec<(C, bool)>),
     /// Protection is by page, and the same load has read from this page with no release since.
     SamePage,
@@ -220,11 +219,6 @@ impl<'a> Witnesses<'a> {
     /// Forgets everything, at the builder's position: where an invocation starts, and before any release.
     pub fn forget(&self) {
         self.blanks.iter().for_each(|&(variable, blank)| self.builder.set(variable, blank));
-    }
-
-    /// An address if it is wanted, and else one that is in the cache.
-    pub fn or_dummy(&self, wanted: Value, address: Value) -> Value {
-        self.builder.select(wanted, address, self.builder.to_pointer(self.dummy))
     }
 
     /// An address throughout whose span the loads of `load`'s range may be repeated: this one if the range covers

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::links::Links;
 use super::recurrence::Recurrence;
 use super::safety::Proof;
 use crate::facts::{self, Facts, base_of, has_tagged_memory};
@@ -51,10 +50,6 @@ pub enum How {
     Recurrent(Recurrence),
     /// It is an inner loop's counter, with this start and step.
     Inner(Rc<Node>, i64),
-    /// It is the element of a list that a cursor of [`Links`] is at.
-    Cursor,
-    /// It is whether that cursor is at an element.
-    Alive,
     /// It is this other value.
     Same(Rc<Node>),
     /// It is an operation on these operands.
@@ -99,18 +94,13 @@ impl Traits {
 
 impl Node {
     /// Whether it moves, and through few enough loads.
-    pub(super) fn is_within_reach(&self) -> bool {
+    fn is_within_reach(&self) -> bool {
         self.traits.varies && self.traits.depth <= DEEPEST
     }
 
     pub fn children(&self) -> Vec<&Rc<Node>> {
         match &self.how {
-            How::Fixed
-            | How::Stepped(_)
-            | How::Recurrent(_)
-            | How::Remembered(_)
-            | How::Cursor
-            | How::Alive => Vec::new(),
+            How::Fixed | How::Stepped(_) | How::Recurrent(_) | How::Remembered(_) => Vec::new(),
             How::Carried(node) | How::Inner(node, _) | How::Same(node) => vec![node],
             How::Computed(operands) => operands.iter().collect(),
             How::Loaded(address, Proof::Reached(conditions)) => {
@@ -129,15 +119,13 @@ pub struct Slice {
     pub clamped: bool,
     /// The inner loop's test, and the outcome with which it goes on.
     pub inner_test: Option<Condition>,
-    /// The list whose elements give the address, if it does not come from the outer loop alone.
-    pub links: Option<Links>,
     /// The load that it starts from, if it is one of the [`refills`].
     pub refill: Option<Value>,
 }
 
 impl Slice {
-    pub(super) fn new(address: Rc<Node>, inner_test: Option<Condition>, links: Option<Links>) -> Self {
-        let mut slice = Self { address, clamped: false, inner_test, links, refill: None };
+    fn new(address: Rc<Node>, inner_test: Option<Condition>) -> Self {
+        let mut slice = Self { address, clamped: false, inner_test, refill: None };
         slice.clamped =
             slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
         slice
@@ -158,7 +146,7 @@ impl Slice {
     /// About how many instructions it takes, with its guards and with noting what they rest on.
     pub fn instructions(&self) -> u32 {
         let of = |node: &Rc<Node>| match &node.how {
-            How::Fixed | How::Same(_) | How::Cursor => 0,
+            How::Fixed | How::Same(_) => 0,
             How::Computed(_) if !node.traits.varies && !node.traits.inner => 0,
             How::Loaded(_, Proof::Reached(conditions)) => 1 + 2 * conditions.len() as u32,
             How::Loaded(_, Proof::SamePage) => 4,
@@ -175,13 +163,12 @@ impl Slice {
             How::Loaded(_, proof) => !matches!(proof, Proof::Reached(_)),
             how => matches!(how, How::Remembered(_) | How::Recurrent(_)),
         };
-        self.links.is_none() && !self.nodes().into_iter().any(watches)
+        !self.nodes().into_iter().any(watches)
     }
 
     /// Every node once, in a fixed order.
     pub fn nodes(&self) -> Vec<&Rc<Node>> {
         let mut open: Vec<_> = self.inner_test.iter().map(|(test, _)| test).chain([&self.address]).collect();
-        open.extend(self.links.iter().flat_map(Links::nodes));
         let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
         while let Some(node) = open.pop() {
             if seen.insert(Rc::as_ptr(node)) {
@@ -219,7 +206,7 @@ pub fn slice(
         let mut slicer = Slicer { inner, ..Slicer::new(facts, id, certain) };
         let address = slicer.node(address).filter(|node| node.is_within_reach())?;
         let inner_test = inner.filter(|_| address.traits.inner).and_then(|inner| slicer.inner_test(inner));
-        Some(Slice::new(address, inner_test, None))
+        Some(Slice::new(address, inner_test))
     };
     inner.and_then(|inner| attempt(Some(inner))).filter(Slice::is_safe).or_else(|| attempt(None))
 }
@@ -244,30 +231,28 @@ pub fn refills(facts: &Facts, slice: &Slice, id: LoopId) -> Vec<Slice> {
         let instead = slicer.node(source).filter(|node| node.traits.varies)?;
         slicer.known.insert(load, Some(instead));
         let address = slicer.node(slice.address.source).filter(|node| node.traits.depth <= DEEPEST)?;
-        Some(Slice { refill: Some(source), ..Slice::new(address, None, None) })
+        Some(Slice { refill: Some(source), ..Slice::new(address, None) })
     };
     let places = slice.nodes().into_iter().filter(may_stay);
     places.flat_map(|node| sources(node.source)).filter_map(way).take(MOST_REFILLS).collect()
 }
 
-pub(super) struct Slicer<'a> {
+struct Slicer<'a> {
     facts: &'a Facts<'a>,
     id: LoopId,
     /// Whether [`Proof::Reached`] is on offer.
     certain: bool,
     inner: Option<LoopId>,
     /// A value maps to none while it is being sliced, which cuts off cycles.
-    pub known: HashMap<Value, Option<Rc<Node>>>,
-    /// The loop whose list is walked, and its [`How::Alive`]. Values then come from the cursor, and no other phi.
-    pub list: Option<(LoopId, Rc<Node>)>,
+    known: HashMap<Value, Option<Rc<Node>>>,
 }
 
 impl<'a> Slicer<'a> {
-    pub fn new(facts: &'a Facts<'a>, id: LoopId, certain: bool) -> Self {
-        Self { facts, id, certain, inner: None, known: HashMap::new(), list: None }
+    fn new(facts: &'a Facts<'a>, id: LoopId, certain: bool) -> Self {
+        Self { facts, id, certain, inner: None, known: HashMap::new() }
     }
 
-    pub fn node(&mut self, source: Value) -> Option<Rc<Node>> {
+    fn node(&mut self, source: Value) -> Option<Rc<Node>> {
         if !self.facts.loops.computes(self.id, source) {
             return Some(Rc::new(Node { source, how: How::Fixed, traits: Traits::default() }));
         }
@@ -279,7 +264,6 @@ impl<'a> Slicer<'a> {
         }
         self.known.insert(source, None);
         let (how, traits) = match source.opcode()? {
-            Opcode::LLVMPHI if self.list.is_some() => None,
             Opcode::LLVMPHI => self.phi(source),
             Opcode::LLVMLoad => self.load(source),
             _ => self.operation(source),
@@ -291,14 +275,14 @@ impl<'a> Slicer<'a> {
 
     fn operation(&mut self, source: Value) -> Option<(How, Traits)> {
         let always_safe = facts::can_repeat(source);
-        if !(always_safe || self.certain && self.list.is_none() && facts::can_repeat_exactly(source)) {
+        if !(always_safe || self.certain && facts::can_repeat_exactly(source)) {
             return None;
         }
         let operands: Vec<_> =
             source.operands().into_iter().map(|it| self.node(it)).collect::<Option<_>>()?;
         let mut traits = operands.iter().fold(Traits::default(), |all, operand| all.with(operand.traits));
         // Only a repeated load makes the look-ahead stop at the last iteration.
-        let is_exact = self.certain && self.list.is_none() && !traits.guessed && traits.depth > 0;
+        let is_exact = self.certain && !traits.guessed && traits.depth > 0;
         let is_reached = || is_exact && self.facts.always_runs(self.id, source);
         (always_safe || is_reached()).then_some(())?;
         traits.unproved |= facts::may_raise(source) && !is_reached();
@@ -463,18 +447,11 @@ impl<'a> Slicer<'a> {
     }
 
     /// The exact conditions under which the program will run a block.
-    pub fn conditions(&mut self, block: Block) -> Option<Vec<Condition>> {
+    fn conditions(&mut self, block: Block) -> Option<Vec<Condition>> {
         self.certain.then_some(())?;
-        let (within, alive) = match self.list.clone() {
-            Some((inner, alive)) => {
-                (self.facts.loops.of(block).filter(|&it| it == inner)?, Some((alive, true)))
-            }
-            None => (self.id, None),
-        };
-        let conditions = self.facts.conditions(within, block)?.into_iter();
+        let conditions = self.facts.conditions(self.id, block)?.into_iter();
         conditions
             .map(|(test, outcome)| Some((self.node(test).filter(|node| !node.traits.guessed)?, outcome)))
-            .chain(alive.map(Some))
             .collect()
     }
 
@@ -508,7 +485,7 @@ fn adds_to(value: Value, counter: Value) -> bool {
     value.is(Opcode::LLVMAdd) && value.operands().contains(&counter)
 }
 
-pub(super) fn is_scalar(value: Value) -> bool {
+fn is_scalar(value: Value) -> bool {
     value.ty().is_pointer() || value.ty().bits().is_some_and(|bits| bits <= 64)
 }
 

@@ -222,10 +222,7 @@ fn look_aheads(
         let id = loops.outward(own).nth(outer as usize)?;
         let reach = if variant == LookAhead::AcrossInvocations { Reach::PastEnd } else { Reach::WithinEntry };
         let inner = (inner_trips > 1).then_some(own);
-        let (address, list) =
-            (access.access()?.0, inner.filter(|_| matches!(variant, LookAhead::List { .. })));
-        let along = list.and_then(|inner| look_ahead::along_links(facts, address, inner, reach));
-        Some((id, along.or_else(|| look_ahead::slice(facts, address, id, reach, inner))?))
+        Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
     };
     let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
     let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };

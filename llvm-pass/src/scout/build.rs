@@ -10,7 +10,7 @@ use forerun_runtime::prefetch::scout::abi;
 
 use super::advance::Advance;
 use super::emit::{self, Callee, Descriptor, Design};
-use super::lift::{self, Fetch, library_function};
+use super::lift::{self, Fetch, library_function, signature};
 use super::routine::{Id, Op, Span};
 use super::trigger::{Start, Trigger};
 use super::{place, prove, slice};
@@ -33,15 +33,6 @@ pub struct Scouts<'a> {
     pub calls: &'a [Option<Value>],
     /// Tells plans apart.
     pub digest: u64,
-}
-
-/// What a call and a function must agree on for one to run the other's companion: the types, and the processor.
-pub fn signature(call_or_function: Value) -> String {
-    let function = call_or_function.as_function().or_else(|| Some(call_or_function.block()?.function()));
-    let (mut hasher, ty) = (FnvHasher::default(), call_or_function.signature().map(|ty| ty.text()));
-    let target = function.map(|it| [c"target-cpu", c"target-features"].map(|name| it.string_attribute(name)));
-    hasher.write(format!("{ty:?} {target:?}").as_bytes());
-    format!("{:08x}", hasher.finish() as u32)
 }
 
 impl Scouts<'_> {
@@ -92,8 +83,10 @@ impl Scouts<'_> {
         let advance = Advance::find(&mut lifted, loops);
         let routine = &lifted.routine;
         let calls = followed.iter().filter(|it| it.1.fetches).filter_map(|(call, _)| lifted.calls.get(call));
-        let returns =
-            routine.steps().filter(|(_, node)| scout.result && node.op == Op::Return).map(|(id, _)| id);
+        let returns = routine
+            .steps()
+            .filter(|(_, node)| scout.result && span == Span::Body && node.op == Op::Return)
+            .map(|(id, _)| id);
         let roots: Vec<_> = lifted.prefetches.iter().flatten().chain(calls).copied().chain(returns).collect();
         let wanted =
             |call: Id| planned(routine.nodes[call].source).map_or(u64::MAX, |it| it.arguments.into());
@@ -126,7 +119,11 @@ impl Scouts<'_> {
         let Design { slice, proofs, advance, .. } = design;
         let routine = &slice.routine;
         let kind = if routine.span == Span::Body { "companion" } else { "scout" };
-        let exactness = if proofs.is_exact { "exact" } else { "checked" };
+        let exactness = match proofs.is_exact {
+            true if design.callees.values().any(|callee| !callee.is_library) => "exact if its companions are",
+            true => "exact",
+            false => "checked",
+        };
         let mut text =
             format!("{kind} of {}: {exactness}, {} guesses\n", self.function.value().name(), slice.guesses);
         let _ = routine.print(&mut text, |id| if proofs.imminent.contains(&id) { " (imminent)" } else { "" });

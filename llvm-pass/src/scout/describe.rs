@@ -2,14 +2,14 @@
 //!
 //! Every call is taken to have a companion. The planner finds out which do.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use forerun_profile::program::{self, CallWay, Scouting};
 
 use super::advance::Advance;
-use super::lift::{self, Fetch, Lifted, library_function};
+use super::lift::{self, Fetch, Lifted, library_function, signature};
 use super::routine::{Id, Op, Span};
-use super::{signature, slice};
+use super::{flow, slice};
 use crate::ir::{Block, Function, Module, Opcode, Value};
 use crate::loops::{LoopId, Loops};
 use crate::sites::{Site, locate};
@@ -20,8 +20,6 @@ const DRIVERS: usize = 3;
 const FEWEST_ALONE: usize = 4;
 /// A function that makes more calls is no mere way to a look-up.
 const MOST_CALLS: usize = 12;
-/// What an inner loop's instructions are multiplied by, where its trips are not counted.
-const USUAL_TRIPS: u32 = 4;
 /// The instructions that fit into the time that a branch on data loses, on average, by being mispredicted.
 const CHOICE_INSTRUCTIONS: u32 = 15;
 
@@ -77,24 +75,15 @@ impl<'a> Describer<'a> {
         nodes.into_iter().map(bit).fold(0, |mask, bit| mask | bit)
     }
 
-    /// The same for all that a node may depend on. Where paths join, that takes in the tests of the whole span.
+    /// The same for all that a node may depend on. In a search, that takes in the tests that steer it.
     fn inputs_of(both @ (lifted, _): &(Lifted, Advance), id: Id) -> u32 {
         let routine = &lifted.routine;
         let data = routine.closure([id], |_| true);
-        let last_join = data
-            .iter()
-            .map(|&it| &routine.nodes[it])
-            .filter(|it| matches!(it.op, Op::Join(_)))
-            .filter_map(|it| it.block)
-            .max();
-        let in_cycle = |block: &super::routine::BasicBlock| block.inner_loop.is_some();
-        let before = routine
-            .blocks
-            .iter()
-            .enumerate()
-            .filter(|(number, it)| last_join.is_some_and(|last| *number < last || in_cycle(it)));
-        let choices =
-            before.filter(|(_, it)| it.targets.iter().flatten().count() > 1).filter_map(|(_, it)| it.test);
+        let joins = data.iter().map(|&it| &routine.nodes[it]).filter(|it| matches!(it.op, Op::Join(_)));
+        let searches: Vec<_> = joins.filter_map(|it| routine.blocks[it.block?].inner_loop).collect();
+        let within =
+            routine.blocks.iter().filter(|it| it.inner_loop.is_some_and(|id| searches.contains(&id)));
+        let choices = within.filter_map(|it| it.test);
         Self::inputs(both, routine.closure(choices.chain([id]), |_| true))
     }
 
@@ -102,47 +91,50 @@ impl<'a> Describer<'a> {
         let both @ (lifted, advance) = self.lifted[&span].as_ref()?;
         let routine = &lifted.routine;
         let slice = slice::slice(routine, roots, &|_, _| true);
-        let own_loop = routine.blocks
-            [routine.nodes[*roots.iter().find(|&&root| slice.is_live[root])?].block?]
-            .inner_loop;
+        roots.iter().any(|&root| slice.is_live[root]).then_some(())?;
         let (_, advanced) =
             advance.needed(routine, slice.live().filter(|&id| routine.nodes[id].op == Op::Carried));
         // The lanes of a pointer chase would wait for each other.
-        if advanced.iter().any(|&id| {
-            routine.nodes[id].op == Op::Load && routine.nodes[id].source == routine.nodes[roots[0]].source
-        }) {
+        let waits_for_root = |&id: &Id| {
+            routine.nodes[id].op == Op::Load
+                && routine.nodes[id].operands[1..].iter().any(|&wait| routine.nodes[wait].operands == roots)
+        };
+        if advanced.iter().any(waits_for_root) {
             return None;
         }
         let mut scouting = Scouting {
             in_loop: if let Span::Calls(_) = span { Some(0) } else { span.in_loop().map(|id| id as u32) },
             alone: matches!(span, Span::OneIteration(_)),
             inputs: Self::inputs(both, slice.live()),
-            setup: advanced.len() as u32,
+            instructions: advanced.len() as u32,
             guesses: slice.guesses + u32::from(advanced.iter().any(|id| advance.guesses.contains_key(id))),
             first_trip_only: slice.cuts_a_loop,
             ..Scouting::default()
         };
         let certain =
             routine.closure(roots.iter().copied(), |id| !matches!(routine.nodes[id].op, Op::Join(_)));
+        let mut inner = BTreeMap::new();
         for block in &slice.routine.blocks {
             let of_node = |&id: &Id| match routine.nodes[id].op {
                 Op::Compute | Op::Stepped(_) | Op::Prefetch { .. } => 1,
-                Op::Load => 3,
+                Op::Load => 2,
                 _ => 0,
             };
-            let ways_on = block
-                .targets
-                .iter()
-                .flatten()
-                .filter(|&&next| routine.blocks[next].inner_loop == block.inner_loop);
+            // A branch out of a loop, or to the lane's end, goes the same way nearly every time.
+            let goes_on = |&&next: &&usize| {
+                let ahead = flow::reachable(&slice.routine, next, |_, _| true);
+                routine.blocks[next].inner_loop == block.inner_loop
+                    && ahead.iter().zip(&slice.routine.blocks).any(|(&is, it)| is && !it.nodes.is_empty())
+            };
+            let ways_on = block.targets.iter().flatten().filter(|_| block.test.is_some()).filter(goes_on);
             let instructions = block.nodes.iter().map(of_node).sum::<u32>()
                 + if ways_on.count() > 1 { CHOICE_INSTRUCTIONS } else { 0 };
             match block.inner_loop {
-                None => scouting.setup += instructions,
-                inner if inner == own_loop => scouting.instructions += instructions,
-                _ => scouting.setup += USUAL_TRIPS * instructions,
+                None => scouting.instructions += instructions,
+                Some(id) => *inner.entry(id as u32).or_default() += instructions,
             }
         }
+        scouting.inner = inner.into_iter().filter(|it| it.1 > 0).collect();
         for (id, node) in slice.routine.steps() {
             let fetched =
                 lifted.prefetches.iter().position(|&it| node.op == Op::Wait && it == Some(node.operands[0]));

@@ -1,7 +1,9 @@
 //! Translates a span of a function into a routine. Nothing is dropped yet but stores and exceptions.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hasher;
 
+use fnv::FnvHasher;
 use forerun_runtime::prefetch::scout::abi::{self, MAX_ARGUMENTS};
 
 use super::assume;
@@ -57,6 +59,15 @@ pub fn library_function(call: Value) -> Option<&'static str> {
     let is_word = |value: &Value| value.ty().is_pointer() || value.ty().bits() == Some(64);
     let given = call.call_arguments();
     (given.len() == arguments && given.iter().all(is_word) && call.ty().bits().is_some()).then_some(name)
+}
+
+/// What a call and a function must agree on for one to run the other's companion: the types, and the processor.
+pub fn signature(call_or_function: Value) -> String {
+    let function = call_or_function.as_function().or_else(|| Some(call_or_function.block()?.function()));
+    let (mut hasher, ty) = (FnvHasher::default(), call_or_function.signature().map(|ty| ty.text()));
+    let target = function.map(|it| [c"target-cpu", c"target-features"].map(|name| it.string_attribute(name)));
+    hasher.write(format!("{ty:?} {target:?}").as_bytes());
+    format!("{:08x}", hasher.finish() as u32)
 }
 
 /// Lifts a span. `follows` says which calls have a companion.

@@ -31,6 +31,7 @@ mod routine;
 mod slice;
 mod trigger;
 
-pub use build::{Scouts, signature};
+pub use build::Scouts;
 pub use describe::Describer;
+pub use lift::signature;
 pub use trigger::Trigger;

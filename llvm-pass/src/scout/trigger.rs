@@ -1,15 +1,11 @@
 //! The code in a loop that runs its scout, whenever the program has caught up with the last batch.
 
-use forerun_runtime::prefetch::scout::abi::QUIET;
+use forerun_runtime::prefetch::scout::abi::{ITERATIONS_PER_QUESTION, QUIET};
 
 use super::emit::Descriptor;
 use crate::counter::Counter;
 use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
 use crate::loops::LoopId;
-
-/// The iterations that must have run between two batches that ask the kernel, or before a region's first. They stall
-/// for about as long as the questions take, so a loop that ends sooner, or that frees all the time, loses at most half.
-const ITERATIONS_PER_QUESTION: u64 = 16;
 
 /// A scout that has been written, and what its loop needs to run it.
 pub struct Trigger {

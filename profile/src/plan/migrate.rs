@@ -8,9 +8,6 @@ use serde_json::{Value, json};
 
 use super::Generator;
 
-/// In version 1, a look-ahead with this many inner trips also followed links.
-const FEWEST_LINKS: u64 = 7;
-
 /// Version 2 names the variants of a look-ahead, which version 1 spelled with three numbers. And it has nests where
 /// version 1 had three fixed generators.
 pub fn from_version_1(plan: &mut Value) {
@@ -23,7 +20,6 @@ pub fn from_version_1(plan: &mut Value) {
                     let variant = match (number("outer"), number("inner_trips")) {
                         (0, _) if generator["across_entries"] == true => "across-invocations",
                         (0, _) => "own-loop",
-                        (1, FEWEST_LINKS..) => "list",
                         (1, 2..) => "row",
                         _ => "row-start",
                     };

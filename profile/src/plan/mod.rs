@@ -27,10 +27,6 @@ pub const MAX_DISTANCE: u32 = forerun_runtime::prefetch::abi::MAX_DISTANCE as u3
 pub const MAX_LINES: usize = 16;
 /// The most iterations of an inner loop that a look-ahead in its outer loop repeats.
 pub const MAX_INNER_TRIPS: u32 = 64;
-/// The most elements that a look-ahead fetches of each list. More would wait for each other's misses.
-pub const MOST_LINKS: u32 = 16;
-/// The outer loop's iterations from an element's prefetch to the reading of its link.
-pub const LINK_PATIENCE: u32 = 2;
 
 /// The decisions for one program.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,6 +81,9 @@ pub struct Site {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
+    /// If it was inlined, the call that tells most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_from: Option<Location>,
     /// How often it ran, estimated.
     pub accesses: u64,
     /// The mean cycles of a timed load of its address.
@@ -203,15 +202,10 @@ pub enum LookAhead {
         /// How many loops out from the site's own.
         outer: u32,
     },
-    /// In the loop around the site's own, each address of a coming invocation.
+    /// In the loop around the site's own, each address of a coming invocation. Of a list, it fetches the start.
+    #[serde(alias = "list")]
     Row {
         /// The most iterations of that invocation.
-        inner_trips: u32,
-    },
-    /// Likewise, where the site's own loop walks a list: many coming lists are walked at once.
-    /// Where it turns out to walk none, this is a `Row`.
-    List {
-        /// The most elements of each list, of which [`MOST_LINKS`] count.
         inner_trips: u32,
     },
 }
@@ -222,14 +216,14 @@ impl LookAhead {
         match self {
             Self::OwnLoop | Self::AcrossInvocations => 0,
             Self::RowStart { outer } => outer,
-            Self::Row { .. } | Self::List { .. } => 1,
+            Self::Row { .. } => 1,
         }
     }
 
     /// The most iterations of the site's own loop that it fetches for at a time.
     pub fn inner_trips(self) -> u32 {
         match self {
-            Self::Row { inner_trips } | Self::List { inner_trips } => inner_trips.max(1),
+            Self::Row { inner_trips } => inner_trips.max(1),
             _ => 1,
         }
     }
@@ -260,6 +254,13 @@ impl Plan {
     pub fn expected_speedup(&self) -> f64 {
         let saved: f64 = self.prefetches().map(|(.., prefetch)| f64::from(prefetch.gain.run_permille)).sum();
         1000.0 / (1000.0 - saved).max(10.0)
+    }
+
+    /// The share of the hot sites' stall time that is at prefetched ones, in percent.
+    pub fn covered_percent(&self) -> u64 {
+        let sites = self.functions.iter().flat_map(|function| &function.sites);
+        let prefetched = sites.filter(|site| !matches!(site.decision, Decision::Refused(_)));
+        prefetched.map(|site| u64::from(site.evidence.stall_percent)).sum::<u64>().min(100)
     }
 
     /// Whether the program is likely to gain from huge pages.

@@ -39,6 +39,33 @@ impl Reason {
         self.describe().1
     }
 
+    /// The reason in two or three words.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::HardwareCovers => "the hardware has it",
+            Self::FitsCache => "fits the cache",
+            Self::AlreadyFetched => "already fetched",
+            Self::Unpredictable => "unpredictable",
+            Self::CouldFault => "could fault",
+            Self::NoDriver => "no later key",
+            Self::OpaqueCall => "behind a call",
+            Self::ShortLoop => "loop too short",
+            Self::Rare => "runs seldom",
+            Self::HandPrefetched => "done by hand",
+            Self::Unclonable => "cannot copy the loop",
+            Self::TooFewSamples => "too few samples",
+            Self::CostsMore => "would cost more",
+            Self::SmallShare => "small part of its loop",
+            Self::InnerLoopGainsMore => "inner loop gains more",
+            Self::CodeSize => "not worth the code",
+            Self::EnteredTooOften => "entered too often",
+            Self::RelaxedArithmetic => "fast math",
+            Self::Crowded => "others stall more",
+            Self::NoGain => "measured no gain",
+            Self::PlanMismatch => "plan does not fit",
+        }
+    }
+
     fn describe(self) -> (&'static str, Option<&'static str>) {
         match self {
             Self::HardwareCovers => {
@@ -55,7 +82,7 @@ impl Reason {
             Self::Unpredictable => (
                 "its addresses follow no nest, do not repeat and cannot be computed early",
                 Some(
-                    "allocate the objects in the order of the walk, or work on several independent walks at once",
+                    "allocate the objects in the order of the walk, or make many independent walks in one loop",
                 ),
             ),
             Self::CouldFault => (

@@ -1,17 +1,12 @@
 //! The cost model. Everything is in cycles, summed over the training runs and projected onto a larger input.
 
-use std::collections::BTreeMap;
-
-use super::Options;
-use super::growth::{self, FAINT, LEAST_GROWTH};
-use super::heat::{Heat, INSTRUCTIONS_PER_CYCLE};
-use super::lines::Leaders;
-use super::strategy::{self, Candidate};
+use super::candidate::{Candidate, Choices, Leaders};
+use super::growth::{self, LEAST_GROWTH};
+use super::heat::{FAINT, Heat, INSTRUCTIONS_PER_CYCLE, MARGIN};
+use super::{Options, strategy};
 use crate::plan::Reason;
 use crate::samples::Profile;
 
-/// A prefetch must hide this many times what it costs. Its cost is sure, and its gain is an estimate.
-pub const MARGIN: f64 = 3.0;
 /// With fewer sampled accesses, chance would decide.
 const FEWEST_SAMPLES: usize = 128;
 /// The cycles that a byte of the runtime's memory costs, in page faults and in the cache.
@@ -24,9 +19,6 @@ const SMALL_PROGRAM: f64 = 8000.0;
 const SWITCH_INSTRUCTIONS: f64 = 60.0;
 /// The share of a program's instructions that its gates may add, whether or not they ever open.
 const GATE_SHARE: f64 = 0.004;
-
-/// Each hot site's candidate, or why it has none.
-pub type Choices = BTreeMap<usize, Result<Candidate, Reason>>;
 
 /// What depends on the whole program.
 pub struct Prices {
@@ -63,15 +55,13 @@ pub fn region_size(instructions: f64) -> f64 {
     2.0 * instructions + SWITCH_INSTRUCTIONS
 }
 
-impl Candidate {
-    /// What it saves of a stall, with the margin taken off.
-    pub fn net(&self, stall: f64) -> f64 {
-        self.coverage * stall - MARGIN * self.cycles()
-    }
+fn cycles(candidate: &Candidate) -> f64 {
+    candidate.instructions / INSTRUCTIONS_PER_CYCLE + candidate.waits + BYTE_CYCLES * candidate.bytes
+}
 
-    fn cycles(&self) -> f64 {
-        self.instructions / INSTRUCTIONS_PER_CYCLE + self.waits + BYTE_CYCLES * self.bytes
-    }
+/// What a candidate saves of a stall, with the margin taken off.
+pub fn net(candidate: &Candidate, stall: f64) -> f64 {
+    candidate.coverage * stall - MARGIN * cycles(candidate)
 }
 
 /// What a chosen site's prefetch saves, for it and for the sites that share it, with its cost counted `margin` times.
@@ -79,7 +69,7 @@ pub fn saved(heat: &Heat, site: usize, choices: &Choices, leaders: &Leaders, mar
     let Some(Ok(candidate)) = choices.get(&site) else { return 0.0 };
     let sharing = leaders.iter().filter(|(_, led)| led.0 == site).map(|(&member, _)| member);
     let stall: f64 = sharing.chain([site]).map(|member| heat.sites[member].hideable).sum();
-    candidate.coverage * stall - margin * candidate.cycles()
+    candidate.coverage * stall - margin * cycles(candidate)
 }
 
 /// What is at stake at a site that a look-ahead loads from. If it misses there, the look-ahead itself stalls, and
@@ -89,25 +79,32 @@ pub fn of_feeder(heat: &Heat, site: usize, stall: f64) -> f64 {
     sampled.hideable.max(if sampled.fits_cache { 0.0 } else { sampled.irregular * stall })
 }
 
-/// A site's best candidate for hiding a `stall`, if it clears the margin.
-pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<Candidate, Reason> {
-    let (sampled, loops) = (&heat.sites[site], &heat.samples.function.loops);
-    if heat.outward(site).take(2).any(|id| loops[id].hand_prefetched) {
+/// Refuses a site that no strategy need look at.
+pub fn screen(heat: &Heat, site: usize, stall: f64) -> Result<(), Reason> {
+    let sampled = &heat.sites[site];
+    if heat.outward(site).take(2).any(|id| heat.samples.function.loops[id].hand_prefetched) {
         return Err(Reason::HandPrefetched);
     }
     if sampled.walks.iter().map(|walk| walk.addresses.len()).sum::<usize>() < FEWEST_SAMPLES {
         return Err(if heat.is_rare(site) { Reason::Rare } else { Reason::TooFewSamples });
     }
-    if hardly_stalls(heat, site, stall) {
+    // No prefetch takes less than an instruction to compute and one to issue.
+    if stall < MARGIN * 2.0 / INSTRUCTIONS_PER_CYCLE * sampled.accesses {
         return Err(why_it_hardly_stalls(heat, site));
     }
+    Ok(())
+}
+
+/// A site's best candidate for hiding a `stall`, if it clears the margin.
+pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<Candidate, Reason> {
+    let (sampled, loops) = (&heat.sites[site], &heat.samples.function.loops);
+    screen(heat, site, stall)?;
     let proposals = strategy::propose(heat, site, options).into_iter().filter_map(|proposal| {
         let Ok(candidate) = &proposal else { return Some(proposal) };
         let host = &loops[candidate.host];
         match candidate {
             it if it.is_scout() => Some(proposal),
             _ if host.body => None,
-            _ if loops[heat.site(site).in_loop as usize].unclonable => Some(Err(Reason::Unclonable)),
             it if options.governor && host.relaxed_arithmetic && !it.can_run_before => {
                 Some(Err(Reason::RelaxedArithmetic))
             }
@@ -115,7 +112,14 @@ pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<
         }
     });
     let proposals: Vec<_> = proposals.collect();
-    let net = |candidate: &&Candidate| candidate.net(stall);
+    // A scout has been weighed against the others already, with all its sites.
+    if let Some(scout) = proposals.iter().flatten().find(|it| it.is_scout()) {
+        return Ok(scout.clone());
+    }
+    if loops[heat.site(site).in_loop as usize].unclonable && !loops[heat.site(site).in_loop as usize].body {
+        return Err(Reason::Unclonable);
+    }
+    let net = |candidate: &&Candidate| net(candidate, stall);
     let best = proposals.iter().flatten().max_by(|left, right| net(left).total_cmp(&net(right)));
     if let Some(best) = best.filter(|best| net(best) > 0.0) {
         return Ok(best.clone());
@@ -129,11 +133,6 @@ pub fn choose(heat: &Heat, site: usize, stall: f64, options: Options) -> Result<
         Some(best) if best.coverage < 0.5 => best.shortfall,
         Some(_) => Reason::CostsMore,
     }))
-}
-
-/// No prefetch takes less than an instruction to compute and one to issue.
-pub fn hardly_stalls(heat: &Heat, site: usize, stall: f64) -> bool {
-    stall <= MARGIN * 2.0 / INSTRUCTIONS_PER_CYCLE * heat.sites[site].accesses
 }
 
 fn why_it_hardly_stalls(heat: &Heat, site: usize) -> Reason {

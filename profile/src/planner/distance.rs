@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::cost::Choices;
+use super::candidate::{Choices, Leaders};
 use super::heat::{Heat, MEMORY_CYCLES};
-use super::lines::Leaders;
-use crate::plan::{LINK_PATIENCE, LookAhead, MAX_DISTANCE, MOST_LINKS};
+use crate::plan::{LookAhead, MAX_DISTANCE};
 
 /// Misses that queue behind each other and behind page walks take about this many times as long.
 const QUEUEING: f64 = 2.0;
@@ -35,24 +34,18 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
             }
         }
     }
-    let follows_links = |site: usize| matches!(variant(site), Some(LookAhead::List { .. }));
     let fetches_a_row = |site: usize| matches!(variant(site), Some(LookAhead::Row { .. }));
     let distance = |site: usize| {
         let id = loop_of(site).unwrap_or(heat.site(site).in_loop as usize);
         let chained = levels.iter().any(|(&other, &level)| level > 1 && loop_of(other) == Some(id));
-        // A cursor must reach its list's end before the program does.
-        let lists = levels.keys().any(|&other| follows_links(other) && loop_of(other) == Some(id));
         let within = variant(site).is_some_and(|it| it != LookAhead::AcrossInvocations);
-        let most = if chained && !lists { CHAINED } else { BOUNDS.1 };
+        let most = if chained { CHAINED } else { BOUNDS.1 };
         // An iteration that fetches a whole row has that many misses in flight.
-        let rows =
-            levels.keys().filter(|&&other| !lists && fetches_a_row(other) && loop_of(other) == Some(id));
+        let rows = levels.keys().filter(|&&other| fetches_a_row(other) && loop_of(other) == Some(id));
         let most = rows
             .fold(most, |most, &row| most.min((f64::from(BOUNDS.1) / heat.loop_of(row).mean_trips) as u32));
         let most = if within { most.min((heat.loops[id].typical_trips() / 4.0) as u32) } else { most };
-        measured(heat, site, id)
-            .max(if lists { LINK_PATIENCE * MOST_LINKS } else { 0 })
-            .min(1 << most.max(BOUNDS.0).ilog2())
+        measured(heat, site, id).min(1 << most.max(BOUNDS.0).ilog2())
     };
     levels
         .iter()

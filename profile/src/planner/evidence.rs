@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 
+use super::candidate::Leaders;
 use super::heat::Heat;
-use super::lines::Leaders;
 use crate::plan::{Evidence, Number, Role};
 use crate::samples::{Burst, Entry};
 
@@ -40,6 +40,7 @@ pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
         left.coverage.total_cmp(&right.coverage).then_with(|| right.nest.cmp(&left.nest))
     });
     Evidence {
+        called_from: heat.site(site).called_from.clone(),
         accesses: two_digits(sampled.accesses),
         latency: two_digits(sampled.latency),
         pages: two_digits(sampled.footprint / 4096.0).min(u32::MAX.into()) as u32,

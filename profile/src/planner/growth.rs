@@ -3,7 +3,7 @@
 //! All data is taken to grow by one factor, except what the code itself keeps small. A site then misses as often
 //! as its footprint suggests, unless training shows that it has more locality than that.
 
-use super::heat::{Heat, MEMORY_CYCLES};
+use super::heat::{FAINT, Heat, MEMORY_CYCLES};
 use super::walks;
 
 /// A real input has at least this many times training's data, and its largest structure at least so many bytes.
@@ -14,8 +14,6 @@ const FURTHER: f64 = 8.0;
 /// The sizes of a typical second and last cache level.
 pub const SECOND_LEVEL: f64 = (1 << 19) as f64;
 const LAST_LEVEL: f64 = (16 << 20) as f64;
-/// A stall of fewer cycles is lost in the error of timing it, and says little of a larger input.
-pub const FAINT: f64 = 15.0;
 
 /// The mean stall of a load at a random place in so many bytes.
 fn stall_within(bytes: f64) -> f64 {
@@ -45,6 +43,8 @@ pub fn project(heats: &mut [Heat]) -> f64 {
             // Only what the hardware does not follow is left for a prefetch to hide.
             let stall = (trained + added).min(sampled.irregular * trained.max(2.0 * MEMORY_CYCLES));
             let hideable = sampled.accesses * stall * heat.loop_of(site).exposure;
+            heat.sites[site].hideable_now = hideable * (trained / stall.max(1.0)).min(1.0);
+            let sampled = &heat.sites[site];
             let grown = (hideable - sampled.stalled).max(0.0);
             (heat.sites[site].hideable, heat.sites[site].fits_cache) = (hideable, fits_cache);
             heat.loops[described.in_loop as usize].grown += grown;

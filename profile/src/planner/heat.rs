@@ -1,8 +1,6 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
-use super::growth::FAINT;
-use super::routes::Route;
-use super::strategy::Candidate;
+use super::candidate::{Candidate, Route};
 use super::walks::{self, Walk};
 use crate::plan::Reason;
 use crate::program::{LookAhead, Site};
@@ -12,6 +10,10 @@ use crate::samples::{FunctionSamples, Histogram, LoopSamples};
 pub const INSTRUCTIONS_PER_CYCLE: f64 = 3.0;
 /// What a miss costs on a large input.
 pub const MEMORY_CYCLES: f64 = 300.0;
+/// A prefetch must hide this many times what it costs. Its cost is sure, and its gain is an estimate.
+pub const MARGIN: f64 = 3.0;
+/// A stall of fewer cycles is lost in the error of timing it, and says little of a larger input.
+pub const FAINT: f64 = 15.0;
 /// A timed load up to this fast came from L1 or L2, as far as the counter's resolution can tell.
 const HIT_CYCLES: u64 = 40;
 /// A slower one was interrupted, or took a page fault.
@@ -63,9 +65,11 @@ pub struct SiteHeat {
     /// The cycles that it stalled in all, and those that a perfect prefetch would hide on a larger input.
     pub stalled: f64,
     pub hideable: f64,
-    /// The best ways for scouts to get to it, and whether a call's result is what they all lack.
+    /// Those that it would hide on training's own input.
+    pub hideable_now: f64,
+    /// The ways by which scouts get to it or, if something in particular keeps them away, that.
     pub routes: Vec<Route>,
-    pub lacks_a_result: bool,
+    pub obstacle: Option<Reason>,
 }
 
 impl LoopHeat {

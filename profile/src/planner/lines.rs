@@ -1,8 +1,6 @@
 //! Which cache lines a prefetch fetches, so that each line that the loop touches is fetched once.
 
-use std::collections::BTreeMap;
-
-use super::cost::Choices;
+use super::candidate::{Choices, Leaders};
 use super::heat::Heat;
 use super::walks::{LINE, Walk, mode, share};
 use crate::plan::{Generator, LookAhead, MAX_LINES};
@@ -14,9 +12,6 @@ const WIDEST_OBJECT: u64 = 1024;
 const ROW_LINES: f64 = 6.0;
 /// All that `malloc` promises.
 const HEAP_ALIGNMENT: i64 = 16;
-
-/// For each site that shares another's prefetch: that site, and the bytes from its address to this one's.
-pub type Leaders = BTreeMap<usize, (usize, i64)>;
 
 /// Finds the sites whose addresses kept a fixed distance in training, although the code does not show it.
 pub fn leaders(heat: &Heat, choices: &Choices) -> Leaders {

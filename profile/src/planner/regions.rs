@@ -6,10 +6,11 @@
 use forerun_runtime::prefetch::abi::ENTRY_CYCLES;
 use forerun_runtime::prefetch::governor::EPOCH;
 
-use super::cost::{self, MARGIN, Prices};
-use super::heat::Heat;
-use super::strategy::Candidate;
-use super::{Draft, Options};
+use super::Options;
+use super::candidate::Candidate;
+use super::cost::{self, Prices};
+use super::draft::{Draft, Region};
+use super::heat::{Heat, MARGIN};
 use crate::plan::Reason;
 
 /// The instructions that a gate runs.
@@ -20,18 +21,6 @@ const COARSE: f64 = 32.0 * EPOCH as f64;
 const LEAST_GAIN: f64 = 0.02;
 /// The least valuable regions are dropped for as long as they together save under this share of the run.
 const NEGLIGIBLE: f64 = 0.005;
-
-/// A loop that is switched as one.
-#[derive(Clone)]
-pub struct Region {
-    pub id: usize,
-    /// The sites that have a prefetch of their own in it.
-    pub sites: Vec<usize>,
-    /// The loops in it that run scouts.
-    pub drivers: Vec<(usize, bool)>,
-    /// The cycles that it saves, with the margin taken off.
-    value: f64,
-}
 
 /// Chooses the regions that together save most. Sites and drivers that are in none are refused.
 pub fn choose(draft: &mut Draft, prices: &Prices, options: Options) {
@@ -56,7 +45,7 @@ pub fn choose(draft: &mut Draft, prices: &Prices, options: Options) {
     }
     let left_out =
         draft.drivers.keys().filter(|driver| !chosen.iter().any(|region| region.drivers.contains(driver)));
-    draft.refused_drivers = left_out.map(|&driver| (driver, reason(driver.0))).collect();
+    draft.refused_drivers = left_out.map(|&driver| (driver, reason(driver.id))).collect();
     draft.regions = chosen;
 }
 
@@ -78,7 +67,7 @@ fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<
     let members = hosted(draft)
         .filter(|(_, it)| encloses(it.host) && (!is_relaxed || (it.can_run_before && it.host == id)));
     let sites: Vec<_> = members.map(|(site, _)| site).collect();
-    let drivers: Vec<_> = draft.drivers.keys().copied().filter(|it| encloses(it.0)).collect();
+    let drivers: Vec<_> = draft.drivers.keys().copied().filter(|it| encloses(it.id)).collect();
     if described.relaxed_arithmetic && !drivers.is_empty() {
         return Err(Reason::RelaxedArithmetic);
     }
@@ -108,7 +97,9 @@ fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<
 }
 
 fn invocations(heat: &Heat, id: usize) -> f64 {
-    heat.samples.loops[id].entries as f64
+    let (described, counted) = (&heat.samples.function.loops[id], &heat.samples.loops[id]);
+    // Each call passes the gate of a function that does not call itself.
+    (if described.recursion && !described.recurses { counted.iterations } else { counted.entries }) as f64
 }
 
 /// Drops the regions that do not matter to the whole program. Of the others, it keeps those that save most for each

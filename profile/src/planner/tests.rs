@@ -1,7 +1,7 @@
 //! The planner on made-up profiles of one loop.
 
 use super::*;
-use crate::plan::{Generator, Reason, Role};
+use crate::plan::{self, Decision, Generator, Prefetch, Reason, Role};
 use crate::program::{Function, FunctionId, LookAhead, Loop, Motion, Site};
 use crate::samples::{Access, Burst, FunctionSamples, Histogram, LoopSamples, SiteSamples};
 

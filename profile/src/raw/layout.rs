@@ -65,8 +65,11 @@ fn is_consistent(function: &Function) -> bool {
     let of_calls = function.calls.iter().flat_map(|call| &call.ways).map(|way| &way.scouting);
     let mut scoutings =
         function.sites.iter().flat_map(|site| &site.scouting).chain(&function.result).chain(of_calls);
-    scoutings.all(|way| way.in_loop.is_none_or(is_loop) && way.feeders.iter().all(is_site))
-        && function.calls.iter().all(|call| call.in_loop.is_none_or(is_loop))
+    scoutings.all(|way| {
+        way.in_loop.is_none_or(is_loop)
+            && way.inner.iter().all(|it| is_loop(it.0))
+            && way.feeders.iter().all(is_site)
+    }) && function.calls.iter().all(|call| call.in_loop.is_none_or(is_loop))
         && (0..).zip(&function.loops).all(|(number, each)| each.parent.is_none_or(|parent| parent < number))
         && function.sites.iter().all(|site| {
             is_loop(site.in_loop)

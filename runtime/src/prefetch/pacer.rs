@@ -10,7 +10,7 @@ use super::governor::{Arm, EPOCH, Order, Outcome, Role};
 const STRIP_CYCLES: u64 = 1 << 18;
 /// A strip is at most this many times the last, since iterations may differ widely.
 const GROWTH: u64 = 8;
-/// An epoch with prefetches spans this many warm-ups, since a look-ahead's cursors start anew with each strip.
+/// An epoch with prefetches spans this many warm-ups, since a scout's cost comes in batches.
 const WARM_UPS: u64 = 8;
 
 /// How a region's invocations can be measured.

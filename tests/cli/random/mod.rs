@@ -3,6 +3,7 @@
 //! `make random` runs many more. Program `k` is the same everywhere, and so are the flags and plans of
 //! its batch, so `make random FIRST=k PROGRAMS=1` repeats a failure.
 
+mod calls;
 mod loops;
 mod program;
 
@@ -39,6 +40,7 @@ struct Tally {
     optimised: usize,
     prefetching: usize,
     loading_ahead: usize,
+    scouting: usize,
     /// Changes from one version of a loop to the other.
     switches: u64,
 }
@@ -53,28 +55,18 @@ fn source(seeds: Range<u64>) -> String {
     )
 }
 
-/// Keeps a failing batch's files.
-struct Evidence<'a>(&'a Project, u64);
-
-impl Drop for Evidence<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let folder = format!("{}/random-{}", env!("CARGO_TARGET_TMPDIR"), self.1);
-            self.0.sh(&format!("mkdir -p '{folder}' && cp -R . '{folder}'"));
-            eprintln!("the batch's files are in {folder}");
-        }
-    }
-}
-
 fn check(project: &Project, batch: u64, tally: &mut Tally) {
-    let _evidence = Evidence(project, batch);
+    let _evidence = project.kept_on_failure(&format!("random-{batch}"));
     let seeds = batch * BATCH..(batch + 1) * BATCH;
     let flags = format!("{} -w", FLAGS[batch as usize / 2 % FLAGS.len()]);
     project.write("programs.c", source(seeds.clone()));
+    for (file, half) in [("this.c", "THIS_FILE"), ("other.c", "OTHER_FILE")] {
+        project.write(file, format!("#define {half}\n#include \"programs.c\"\n"));
+    }
     let expected = project.ok(&format!(
         "rm -rf profile
-         $CLANG -w -DTRACE -c programs.c -o traced.o
-         $CLANG {flags} programs.c traced.o harness.o -o plain
+         $CLANG -w -DTRACE -DTHIS_FILE -DOTHER_FILE -c programs.c -o traced.o
+         $CLANG {flags} this.c other.c traced.o harness.o -o plain
          ./plain"
     ));
     assert_eq!(expected.lines().find(|line| line.ends_with("WRONG")), None, "the plain build is wrong");
@@ -85,16 +77,16 @@ fn check(project: &Project, batch: u64, tally: &mut Tally) {
         run.stderr
     };
     prints_the_same(&format!(
-        "forerun-cc {flags} -fforerun-generate=profile programs.c traced.o harness.o -o stage1 && ./stage1"
+        "forerun-cc {flags} -fforerun-generate=profile this.c other.c traced.o harness.o -o stage1 && ./stage1"
     ));
 
     // Three has no factor in common with the turns of the flags and clangs, so every mixture comes up.
     let governor = !batch.is_multiple_of(3);
     project.write("plan.json", plans::forced(&plans::trained(project), governor, batch).to_json());
     project.ok(&format!(
-        "forerun-cc {flags} -fforerun-use=plan.json -fforerun-strict -S -emit-llvm programs.c
-         $CLANG {flags} -Xclang -disable-llvm-passes -c programs.ll
-         forerun-cc -fforerun-use=plan.json -Wl,--wrap=__forerun_govern programs.o traced.o harness.o -o stage2"
+        "forerun-cc {flags} -fforerun-use=plan.json -fforerun-strict -S -emit-llvm this.c other.c
+         $CLANG {flags} -Xclang -disable-llvm-passes -c this.ll other.ll
+         forerun-cc -fforerun-use=plan.json -Wl,--wrap=__forerun_govern this.o other.o traced.o harness.o -o stage2"
     ));
     prints_the_same("FORERUN_PREFETCH=on ./stage2");
     if governor {
@@ -109,12 +101,13 @@ fn check(project: &Project, batch: u64, tally: &mut Tally) {
     tally.ran += ran.len();
     tally.inputs += expected.lines().count();
     if !flags.contains("-O0") {
-        let ir = project.read("programs.ll");
+        let ir = project.read("this.ll");
         let of_interest = |name: &str| ran.iter().any(|seed| name == format!("body{seed}"));
         for (_, body) in plans::definitions(&ir).iter().filter(|(name, _)| of_interest(name)) {
             tally.optimised += 1;
             tally.prefetching += usize::from(plans::prefetches(body));
             tally.loading_ahead += usize::from(plans::loads_ahead(body));
+            tally.scouting += usize::from(body.contains("__forerun_begin_scout"));
         }
     }
 }
@@ -138,5 +131,6 @@ fn random_loops_print_the_same_under_any_plan() {
     eprintln!("{tally:?}");
     assert!(10 * tally.ran >= 8 * tally.programs && tally.inputs >= 3 * tally.programs, "{tally:?}");
     assert!(10 * tally.prefetching >= 8 * tally.optimised, "{tally:?}");
+    assert!(10 * tally.scouting >= 3 * tally.optimised, "{tally:?}");
     assert!(10 * tally.loading_ahead >= 6 * tally.optimised, "{tally:?}");
 }

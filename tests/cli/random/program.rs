@@ -42,6 +42,9 @@ pub struct Writer {
     pub tame: bool,
     /// The function that statements may call, with less fuel.
     pub recursion: Option<String>,
+    pub seed: u64,
+    /// The functions that its statements call.
+    pub helpers: String,
     names: usize,
     /// Statements that may still be added to the one that every block has.
     spare: usize,
@@ -58,7 +61,18 @@ pub fn program(seed: u64) -> String {
     let recursion = recursive.then(|| format!("NAME({callee}{seed})"));
     // Compiling takes nearly all the time, and many small programs try more than a few large ones.
     let spare = dice.pick(&[1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 7]);
-    let mut writer = Writer { dice, prefix, restricted, reallocates, tame, recursion, names: 0, spare };
+    let mut writer = Writer {
+        dice,
+        prefix,
+        restricted,
+        reallocates,
+        tame,
+        recursion,
+        seed,
+        helpers: String::new(),
+        names: 0,
+        spare,
+    };
     let scope = Scope::default().with_index("start");
     let loops: String = (0..1 + usize::from(writer.dice.one_in(7))).map(|_| writer.a_loop(&scope)).collect();
 
@@ -86,13 +100,14 @@ pub fn program(seed: u64) -> String {
         false => String::new(),
     };
     format!(
-        "{mutual}{} {{\n\
+        "{}#ifdef THIS_FILE\n{mutual}{} {{\n\
          long n = fuel < 2 ? w->m : w->n, m = w->m, step = w->step, carried = 0, cursor = 0;\n\
-         u64 sum = 0, most = 0, limit = w->limit; u32 stop = w->stop; double total = 0; struct node *last = w->nodes;\n\
+         u64 sum = 0, most = 0, state = start + 1, limit = w->limit; u32 stop = w->stop; double total = 0; struct node *last = w->nodes;\n\
          {loops}done: return sum + most * 3 + (u64)total + carried * 5 + cursor * 7;\n}}\n\
          #ifdef TRACE\n__typeof__(traced_body{seed}) body{seed};\n\
          u64 p{seed}(struct world *w, int traced) {{\n\
-         return (traced ? traced_body{seed} : body{seed})(w, w->step, 2{arguments});\n}}\n#endif\n",
+         return (traced ? traced_body{seed} : body{seed})(w, w->step, 2{arguments});\n}}\n#endif\n#endif\n",
+        writer.helpers,
         head("body")
     )
 }
@@ -129,6 +144,7 @@ impl Writer {
                 4 => format!("({index} * 131 % N)"),
                 5 => "carried".into(),
                 6 => "cursor".into(),
+                7 => "(long)(state >> 54)".into(),
                 _ => index,
             };
         };
@@ -200,13 +216,15 @@ impl Writer {
     fn statement(&mut self, scope: &Scope) -> String {
         let room = scope.loops + scope.conditions < 4;
         let inside = Scope { conditions: scope.conditions + 1, ..scope.clone() };
-        match self.dice.below(15) {
+        match self.dice.below(19) {
             0..=2 if room && scope.loops < 3 => self.a_loop(scope),
             3..=5 if room => self.guarded(&inside),
             6 if room => self.branches(&inside),
             7..=9 | 11 if !self.tame => self.disturbance(scope),
             10 => self.work(scope),
             12 if room => self.lookup(&inside),
+            15..=17 if room && !self.restricted => self.call(&inside),
+            18 if room && scope.loops < 3 => self.descent(scope),
             _ => self.rewrite(scope),
         }
     }
@@ -221,6 +239,11 @@ impl Writer {
             4 => format!("sum += {value}; carried = {};\n", self.index(scope, depth.min(1))),
             5 => format!("sum += R(w->d[R(last->index)]); last = {};\n", self.node(scope, 0)),
             6 => format!("sum = sum * 3 + {value};\n"),
+            7 => format!(
+                "state = state * 6364136223846793005 + 1; sum += R({}[R({}[state >> 54])]);\n",
+                self.array("key"),
+                self.array("c")
+            ),
             _ => format!("sum += {value};\n"),
         }
     }

@@ -48,12 +48,12 @@ impl Emitter<'_> {
                 block.targets.iter().map(|it| it.map_or(done, |_| builder.new_block())).collect();
             let end = block.source.terminator();
             match block.test.map(|test| builder.freeze(self.get(test))) {
-                None => drop(builder.jump(edges[0])),
+                None => builder.jump(edges[0]),
                 Some(test) if end.condition().is_some() => {
-                    drop(builder.branch(test, Likely::Unknown, edges[0], edges[1]))
+                    builder.branch(test, Likely::Unknown, edges[0], edges[1])
                 }
                 Some(test) => builder.repeat_switch(end, test, &edges),
-            }
+            };
             for (target, edge) in
                 block.targets.iter().zip(edges).filter_map(|(target, edge)| Some(((*target)?, edge)))
             {

@@ -1,8 +1,9 @@
 //! Fetches for every node that a search may go to next, while it still compares at the present one.
 
-use super::{Candidate, Proposal};
+use super::{Proposal, at_each_access};
 use crate::plan::{Generator, Reason};
 use crate::planner::Options;
+use crate::planner::candidate::Candidate;
 use crate::planner::heat::Heat;
 
 /// The next node's miss overlaps only with what the present node still waits for: its key, and the comparison.
@@ -16,7 +17,7 @@ pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
         shortfall: Reason::ShortLoop,
         instructions: f64::from(instructions) * heat.sites[site].accesses,
         host,
-        ..Candidate::at_each_access(heat, site, Generator::Children, 0.0, 0.0)
+        ..at_each_access(heat, site, Generator::Children, 0.0, 0.0)
     };
     Vec::from_iter(heat.site(site).children.map(candidate).map(Ok))
 }

@@ -1,7 +1,8 @@
 //! Computes the address early, in the site's own loop or in one around it.
 
-use super::{Candidate, Proposal};
-use crate::plan::{Generator, LINK_PATIENCE, LookAhead, MAX_INNER_TRIPS, MOST_LINKS, Reason};
+use super::Proposal;
+use crate::plan::{Generator, LookAhead, MAX_INNER_TRIPS, Reason};
+use crate::planner::candidate::Candidate;
 use crate::planner::heat::Heat;
 use crate::planner::{Options, walks};
 use crate::program::{self, Motion};
@@ -10,10 +11,10 @@ use crate::program::{self, Motion};
 const GUARD_INSTRUCTIONS: f64 = 4.0;
 /// The share of the iterations in which such a guard holds: all but those near the end of a page.
 const WITHIN_PAGE: f64 = 15.0 / 16.0;
+/// The share in which the guard of a chain's second load holds in a loop that may free memory, and so makes it forget what it knew.
+const AFTER_RELEASES: f64 = 0.25;
 /// The instructions that count and test an iteration of a row.
 const ROW_INSTRUCTIONS: f64 = 4.0;
-/// The instructions that move one cursor along a list, besides what its site's address takes.
-const LINK_INSTRUCTIONS: f64 = 3.0;
 
 pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
     let mut proposals = Vec::new();
@@ -23,13 +24,14 @@ pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
             proposals.push(Err(Reason::CouldFault));
             continue;
         }
+        let forgets = way.depth > 0 && !way.unguarded && heat.samples.function.loops[host].releases;
         let variants =
             if outer == 0 { in_own_loop(heat, site, way) } else { in_outer_loop(heat, site, way, outer) };
         proposals.extend(variants.into_iter().map(|(variant, coverage, instructions)| {
             Ok(Candidate {
                 generator: Generator::LookAhead(variant),
                 host,
-                coverage,
+                coverage: coverage * AFTER_RELEASES.powi(if forgets { way.depth as i32 - 1 } else { 0 }),
                 shortfall: Reason::ShortLoop,
                 instructions: instructions * heat.samples.loops[host].iterations as f64,
                 waits: 0.0,
@@ -87,16 +89,6 @@ fn in_outer_loop(heat: &Heat, site: usize, way: &program::LookAhead, outer: u32)
     let first = |most: u32| own.over_iterations(|trips| (f64::from(most) / trips).min(1.0));
     match heat.site(site).motion {
         _ if outer > 1 => {}
-        Motion::Chased if way.linked => {
-            // Every cursor moves in every iteration, whether or not its list has ended.
-            let links = inner_trips.min(MOST_LINKS);
-            let cursors = f64::from(links) * (LINK_INSTRUCTIONS + f64::from(LINK_PATIENCE));
-            variants.push((
-                LookAhead::List { inner_trips },
-                in_time * first(links),
-                instructions(way) + cursors,
-            ));
-        }
         Motion::Chased => {}
         _ => {
             let each = ROW_INSTRUCTIONS + heat.look_ahead(site, 0).map_or(instructions(way), guarded);

@@ -11,7 +11,7 @@ use forerun_model::parametric::Parametric;
 use forerun_runtime::prefetch::Generator as _;
 use forerun_runtime::prefetch::nest::{DEPTH, Odometer};
 
-use super::{Candidate, Proposal};
+use super::{Proposal, at_each_access};
 use crate::plan::Generator;
 use crate::planner::Options;
 use crate::planner::heat::Heat;
@@ -71,13 +71,7 @@ pub fn propose(heat: &Heat, site: usize, options: Options) -> Vec<Proposal> {
             nest.numbers_mut().for_each(|number| *number = Constant(number.value()));
         }
         // The accesses that break a pattern are the likelier to stall.
-        Ok(Candidate::at_each_access(
-            heat,
-            site,
-            Generator::Nest(nest),
-            CARRIES_OVER * coverage.powi(2),
-            instructions,
-        ))
+        Ok(at_each_access(heat, site, Generator::Nest(nest), CARRIES_OVER * coverage.powi(2), instructions))
     };
     nests.into_iter().map(candidate).collect()
 }

@@ -1,8 +1,9 @@
 //! Learns one walk, and replays it when the walk comes again.
 
-use super::{Candidate, Proposal};
+use super::{Proposal, at_each_access};
 use crate::plan::Generator;
 use crate::planner::Options;
+use crate::planner::candidate::Candidate;
 use crate::planner::heat::{Heat, MEMORY_CYCLES};
 
 /// The instructions that compare an address with the log and prefetch from it.
@@ -21,7 +22,7 @@ pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
         // An address out of order is looked up in the index, which is as scattered as the walk and a part of its size.
         waits: strays * accesses * MEMORY_CYCLES / 4.0,
         bytes: (1.0 - revisited * in_order) * accesses * ENTRY_BYTES,
-        ..Candidate::at_each_access(heat, site, Generator::Replay, coverage, STEP_INSTRUCTIONS)
+        ..at_each_access(heat, site, Generator::Replay, coverage, STEP_INSTRUCTIONS)
     };
     Vec::from_iter((coverage > 0.0).then_some(Ok(candidate)))
 }

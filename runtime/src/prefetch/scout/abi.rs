@@ -22,6 +22,9 @@ pub const FIRST_QUEUE: u64 = 1024;
 pub const LEAST_FRAME: u64 = SPACE_BYTES / 16;
 /// The back edges and calls that a batch may take for each lane, since garbage can form a cycle.
 pub const FUEL_PER_LANE: u64 = 512;
+/// The iterations that must have run between two batches that ask the kernel, or before a region's first. They stall
+/// for about as long as the questions take, so a loop that ends sooner, or that frees all the time, loses at most half.
+pub const ITERATIONS_PER_QUESTION: u64 = 16;
 /// The most arguments that a companion is given.
 pub const MAX_ARGUMENTS: usize = 16;
 

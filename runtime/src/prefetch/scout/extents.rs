@@ -32,7 +32,7 @@ impl Extent {
         Self { start, bytes: end - start }
     }
 
-    pub fn end(self) -> u64 {
+    pub(super) fn end(self) -> u64 {
         self.start + self.bytes
     }
 

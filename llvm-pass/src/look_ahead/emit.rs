@@ -1,10 +1,7 @@
 //! Writes a region's look-aheads. Neighbouring sites share what they both compute.
 
-mod cursors;
-
 use std::collections::{HashMap, HashSet};
 
-use self::cursors::Cursors;
 use super::bounds::Bounds;
 use super::request::{Ranged, Request, Sharing, Witness, in_one_array};
 use super::safety::{Proof, Witnesses};
@@ -22,7 +19,7 @@ struct At<'r> {
     /// Iterations ahead, and how many were asked for.
     ahead: Value,
     distance: Value,
-    /// The inner loop's iteration, or the cursor on its list.
+    /// The inner loop's iteration.
     inner: Value,
 }
 
@@ -44,7 +41,6 @@ pub struct Emitter<'a> {
     rows: HashMap<Value, (Value, i64)>,
     /// For the current look-ahead's neighbours that one guard serves, by root, size and distance: where that root is.
     roots: HashMap<(Value, u64, Value), Value>,
-    cursors: Cursors,
     /// The load that has run just before the current place, and its step.
     followed: Option<(Value, Option<i64>)>,
     /// Outside the loop: the values that stand for its header's phis.
@@ -110,7 +106,6 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
-        let cursors = Cursors::new(builder, requests);
         let (computed, clamps, shorter, computed_inside, rows, roots) = Default::default();
         Self {
             builder,
@@ -124,7 +119,6 @@ impl<'a> Emitter<'a> {
             computed_inside,
             rows,
             roots,
-            cursors,
             followed: None,
             phis: HashMap::new(),
         }
@@ -159,7 +153,6 @@ impl<'a> Emitter<'a> {
         self.computed.clear();
         self.clamps.clear();
         self.shorter.clear();
-        self.cursors.moved.clear();
         let header = requests[0].header;
         let behind_countdown = || self.bounds.counted_at.get(&header).and_then(|next| next.next());
         let leader = leader(requests.iter().copied());
@@ -174,11 +167,10 @@ impl<'a> Emitter<'a> {
         self.witnesses.forget();
     }
 
-    /// Blanks what is right only while no iteration goes by unseen: the remembered values and the cursors.
+    /// Blanks what is right only while no iteration goes by unseen: the remembered values and the recurrences.
     pub fn start_strip(&self) {
         self.remembered.iter().for_each(|&(load, variable)| self.builder.set(variable, load.ty().zero()));
         self.bounds.leads.iter().for_each(|&lead| self.builder.set(lead, self.builder.number(0)));
-        self.cursors.blank(self.builder);
     }
 
     /// Writes one look-ahead at the end of an open block, and hands each address to `prefetch`.
@@ -194,9 +186,6 @@ impl<'a> Emitter<'a> {
         self.computed_inside.clear();
         self.rows.clear();
         self.roots.clear();
-        if let Some(links) = &request.slice.links {
-            return self.walk(links, at, prefetch);
-        }
         if request.inner_trips <= 1 || !request.slice.address.traits.inner {
             return prefetch(self.value(&request.slice.address, at));
         }
@@ -281,8 +270,6 @@ impl<'a> Emitter<'a> {
                 self.advance(start, at.inner, constant(*step))
             }
             How::Recurrent(_) => self.bounds.copies[&(source, at.distance)],
-            How::Cursor => at.inner,
-            How::Alive => builder.not(builder.is_zero(at.inner)),
             How::Same(other) => self.value(other, at),
             How::Computed(operands) => {
                 let operands = operands.iter().map(|operand| self.value(operand, at)).collect();

@@ -1,0 +1,63 @@
+//! `forerun plan --huge-pages`: the hot and dense memory is advised, and no other.
+
+use forerun_profile::plan::Plan;
+
+use crate::support::{Project, for_each_clang};
+
+const ADVISED: [&str; 6] = ["hot", "zeroed", "aligned", "grown", "statics", "mapped"];
+
+/// Under any other setting the runtime asks for nothing.
+fn are_on_request() -> bool {
+    std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled")
+        .is_ok_and(|it| it.contains("[madvise]"))
+}
+
+fn advised(output: &str) -> Vec<&str> {
+    assert!(output.starts_with("errno 77\n") && output.lines().count() == 11, "{output}");
+    output.lines().filter_map(|line| line.strip_suffix(" advised")).collect()
+}
+
+fn train(project: &Project) {
+    project
+        .copy("tests/programs/memory")
+        .ok("forerun-cc -O2 -fforerun-generate=profile tables.c -o stage1 && ./stage1 1");
+}
+
+#[test]
+fn hot_and_dense_memory_is_advised_at_sizes_that_training_never_saw() {
+    for_each_clang(|project| {
+        train(project);
+        project
+            .sh("forerun plan profile --huge-pages -o plan.json")
+            .succeeds()
+            .stderr_has("asks for huge pages at");
+        let run = project
+            .sh("forerun-cc -O2 -fforerun-use=plan.json tables.c -o app && FORERUN_REPORT=1 ./app 16 remap")
+            .succeeds();
+        if are_on_request() {
+            assert_eq!(advised(&run.stdout), ADVISED);
+            run.stderr_has("huge pages: advised 1");
+        } else {
+            assert_eq!(advised(&run.stdout), [""; 0]);
+            run.stderr_has("left to the system");
+        }
+        assert_eq!(advised(&project.ok("FORERUN_HUGE_PAGES=off ./app 16")), [""; 0]);
+        let memory = Plan::load(&project.path("plan.json")).unwrap().memory.unwrap();
+        assert!(
+            memory.allocations.iter().any(|it| it.heap && !it.large && it.site.function == "main"),
+            "{memory:?}"
+        );
+    });
+}
+
+#[test]
+fn nothing_is_advised_unless_the_plan_was_asked_to() {
+    let project = Project::new();
+    train(&project);
+    let output = project.ok("forerun plan profile -o plan.json && forerun-cc -O2 -fforerun-use=plan.json tables.c -o app && ./app 4");
+    assert_eq!(advised(&output), [""; 0]);
+    assert!(
+        !project.read("plan.json").contains("allocations")
+            && project.read("plan.json").contains("density_percent")
+    );
+}

@@ -1,0 +1,65 @@
+//! The functions that a random program calls: searches, and a step of a position that lives in a structure.
+
+use super::program::{Scope, Writer};
+
+impl Writer {
+    /// Work on an index that a new function finds. That is in this file or another, and may be called through a pointer.
+    pub fn call(&mut self, scope: &Scope) -> String {
+        let (name, it) = (format!("NAME({}_{})", self.fresh("find"), self.seed), self.fresh("it"));
+        let body = self.search_body();
+        let head = format!("__attribute__((noinline)) long {name}(struct world *w, long at, const u64 *key)");
+        let mut called = name.clone();
+        match self.dice.below(4) {
+            0 | 1 => self.helpers += &format!("{head};\n#ifdef OTHER_FILE\n{head} {{\n{body}}}\n#endif\n"),
+            2 => self.helpers += &format!("static {head} {{\n{body}}}\n"),
+            _ => {
+                called = format!("NAME({}_{})", self.fresh("pointer"), self.seed);
+                self.helpers += &format!(
+                    "#ifdef THIS_FILE\nstatic {head} {{\n{body}}}\n__typeof__({name}) *{called} = {name};\n#endif\n"
+                );
+            }
+        }
+        let depth = self.dice.pick(&[0, 1, 1]);
+        let (at, key) = (self.index(scope, depth), self.read("key", scope, 0));
+        let block = self.block(&scope.with_index(&it));
+        format!("{{ u64 {it}key = {key}; long {it} = {called}(w, {at}, &{it}key);\n{block}}}\n")
+    }
+
+    fn search_body(&mut self) -> String {
+        let effect = match self.dice.below(if self.tame { 1 } else { 6 }) {
+            1 => "if (at & 1) remap();\n",
+            2 => "SET(w->a[(at + 1) % N], (u32)at);\n",
+            3 => "if (at == N - 1) at = opaque(at) % N;\n",
+            _ => "",
+        };
+        let search = self.dice.pick(&[
+            "return R(w->d[R(w->c[mix(*key) % N])]);",
+            "return R(w->flag[at]) ? R(w->c[R(w->risky_index[at])]) : at;",
+            "for (struct node *node = R(w->maybe[at]); node; node = R(node->other))\n\
+             if (R(node->index) & 1) return R(R(node->payload)->index);\nreturn at;",
+            "struct node *node = R(w->ptr[at]); long found = 0;\n\
+             while (node) { found = R(node->index); node = R(node->value) < *key >> 20 ? R(node->next) : R(node->other); }\n\
+             return found;",
+            "long low = 0;\n\
+             for (long count = N; count > 1; count -= count / 2) low += R(w->row[low + count / 2]) < at ? count / 2 : 0;\n\
+             return low;",
+            "long low = 0, high = w->n;\n\
+             while (low < high) { long middle = (low + high) / 2; if (R(w->real[middle]) < at) low = middle + 1; else high = middle; }\n\
+             return low;",
+            "for (long probe = 0; probe < w->m; probe++) if (R(w->flag[at = (at * 5 + 1) % N]) > 3) break;\nreturn at;",
+            "return R(w->d[R(w->c[w->head++])]);",
+            "return !__builtin_memcmp((R(w->key[at]) ? w->key + at : key), key, 8 - w->step) ? 0 : R(w->d[at]);",
+        ]);
+        format!("{effect}{search}\n")
+    }
+
+    /// A loop that searches a tree, and uses each node on its way.
+    pub fn descent(&mut self, scope: &Scope) -> String {
+        let (node, first) = (self.fresh("node"), self.read("maybe", scope, 0));
+        let inside = Scope { loops: scope.loops + 1, ..scope.with_node(&node) };
+        let (block, left) = (self.block(&inside), self.dice.pick(&["sum & 2", "most & 1", "carried & 1"]));
+        format!(
+            "for (struct node *{node} = {first}; {node}; {node} = {left} ? R({node}->next) : R({node}->other)) {{\n{block}}}\n"
+        )
+    }
+}

@@ -1,0 +1,84 @@
+//! A scout follows a call into another file, and costs only speed when a half is missing or the data is hostile.
+
+use crate::plans;
+use crate::support::{Project, for_each_clang};
+
+const MODES: [&str; 3] = ["", "hostile", "threads"];
+
+/// Trains, writes the planner's plan and one that asks for everything, and gives what the plain build prints.
+fn trained(project: &Project, flags: &str) -> [String; 3] {
+    project.copy("tests/programs/scouts").ok(&format!(
+        "$CLANG {flags} main.c table.c -lm -pthread -o plain
+         forerun-cc {flags} -fforerun-generate=profile main.c table.c -lm -pthread -o stage1 && ./stage1"
+    ));
+    project.write("plan.json", plans::untimed(project, plans::DEFAULTS).to_json());
+    project.write("forced.json", plans::everything(&plans::trained(project)).to_json());
+    MODES.map(|mode| project.ok(&format!("./plain {mode}")))
+}
+
+fn prints(project: &Project, expected: &[String; 3]) {
+    for (mode, expected) in MODES.into_iter().zip(expected) {
+        for choice in ["on", "auto"] {
+            assert_eq!(
+                &project.ok(&format!("FORERUN_PREFETCH={choice} ./stage2 {mode}")),
+                expected,
+                "{mode} {choice}"
+            );
+        }
+    }
+}
+
+#[test]
+fn hostile_data_neither_faults_nor_traps() {
+    for_each_clang(|project| {
+        let expected = trained(project, "-O2");
+        for plan in ["plan", "forced"] {
+            let build = format!(
+                "forerun-cc -O2 -fforerun-use={plan}.json -Rpass-analysis=forerun main.c table.c -lm -pthread -o stage2"
+            );
+            let run = project
+                .sh(&build)
+                .succeeds()
+                .stderr_has("companion of find: exact")
+                .stderr_has("scout of total");
+            if plan == "forced" {
+                run.stderr_has("scout of until_the_end: checked").stderr_has("scout of weighed: checked");
+            }
+            prints(project, &expected);
+        }
+    });
+}
+
+/// The instructions of the companion that ran, and of everything else, do not depend on the clock.
+fn runs_the_companion(project: &Project) -> bool {
+    project.ok("FORERUN_PREFETCH=on valgrind -q --tool=callgrind --callgrind-out-file=calls ./stage2");
+    project.read("calls").contains("find.companion")
+}
+
+#[test]
+fn the_halves_find_each_other_with_and_without_link_time_optimisation() {
+    for flags in ["-O2", "-O2 -flto=thin -fuse-ld=lld"] {
+        let project = Project::new();
+        let expected = trained(&project, flags);
+        project
+            .ok(&format!("forerun-cc {flags} -fforerun-use=plan.json main.c table.c -lm -pthread -o stage2"));
+        prints(&project, &expected);
+        assert!(runs_the_companion(&project), "{flags}");
+    }
+}
+
+#[test]
+fn a_missing_or_stale_half_costs_only_speed() {
+    let project = Project::new();
+    let expected = trained(&project, "-O2");
+    let link = "forerun-cc -O2 -fforerun-use=plan.json main.c table.o -lm -pthread -o stage2";
+    for table in [
+        "$CLANG -O2 -c table.c",
+        "forerun-cc -O2 -fforerun-use=forced.json -c table.c",
+        "sed -i 's/if (entry->key == key)/if (entry->key == key || key < -9)/' table.c; forerun-cc -O2 -fforerun-use=plan.json -c table.c",
+    ] {
+        project.ok(&format!("{table}\n{link}"));
+        prints(&project, &expected);
+        assert!(!runs_the_companion(&project), "{table}");
+    }
+}
