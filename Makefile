@@ -56,7 +56,7 @@ package: build ## Make a .deb and a tarball in target/dist
 test-install: package ## Install each package and the last commit outside the checkout, and use them
 	scripts/test-install "$(TARGET)/dist"
 
-third-party: build ## Run the test suites of SQLite, zstd and PCRE2 in both stages
+third-party: build ## Run the test suites of SQLite, zstd, xz and PCRE2 in both stages
 	PATH="$(RELEASE):$$PATH" scripts/third-party "$(TARGET)/third-party" $(PROJECTS)
 
 bench-build: build ## Measure what forerun costs SQLite in compile time, plan time and code size

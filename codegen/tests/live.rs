@@ -10,7 +10,7 @@ use forerun_model::parametric::Number::Parameter;
 use forerun_model::parametric::Parametric;
 use forerun_runtime::prefetch::abi::Kind;
 use forerun_runtime::prefetch::nest::{Cycle, Odometer, Shape};
-use forerun_runtime::prefetch::{Allowance, Generator, Replay};
+use forerun_runtime::prefetch::{Allowance, Generator, Replay, state_bytes};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -27,7 +27,7 @@ struct Machine {
 
 impl Machine {
     fn new(generator: LiveGenerator, shape: Shape, distance: u64) -> Self {
-        let layout = Layout::from_size_align(generator.kind.state_bytes() as usize, 64).unwrap();
+        let layout = Layout::from_size_align(state_bytes(generator.kind) as usize, 64).unwrap();
         // SAFETY: the size is not zero. The state is leaked, and all zero is valid for each kind.
         let state = unsafe { alloc_zeroed(layout) };
         let mut machine = Self { generator, state, live: 0, yielded: 0, surprises: 0 };

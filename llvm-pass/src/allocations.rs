@@ -13,10 +13,11 @@ use forerun_profile::plan::Memory;
 use forerun_profile::program::Allocation;
 use forerun_runtime::allocation::{self, ADVISED, FILLS_HEAP, MAPS, ZEROED};
 
+use crate::descriptor::words;
 use crate::identity::file_name;
 use crate::ir::{Builder, Function, Opcode, Value, Word};
-use crate::pass::Unit;
 use crate::sites::locate;
+use crate::unit::Unit;
 
 const TAG: &CStr = c"forerun-allocation";
 
@@ -147,7 +148,16 @@ impl Allocations {
             let (advice, bytes) = planned.map_or((0, 0), |it| {
                 (u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP, it.trained_bytes)
             });
-            is_wanted.then(|| ([*key, own | advice, bytes].map(Word::Number), *source))
+            is_wanted.then(|| {
+                (
+                    words!(forerun_runtime::allocation::Site {
+                        key: *key,
+                        flags: own | advice,
+                        trained_bytes: bytes
+                    }),
+                    *source,
+                )
+            })
         };
         for (site, source) in (0..self.0.len()).filter_map(words) {
             if let Source::Array(array, bytes) = source {

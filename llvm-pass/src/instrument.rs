@@ -4,20 +4,20 @@
 //! between bursts it runs as it always did. `forerun_runtime::record::abi` is the contract.
 
 use std::collections::{HashMap, HashSet};
-use std::mem::offset_of;
 use std::path::Path;
 
 use forerun_profile::program::{self, Motion};
-use forerun_runtime::record::abi::{self, Slot};
+use forerun_runtime::record::abi::{self, Slot, Thread};
 use forerun_runtime::record::event::Kind;
 
 use crate::allocations::Allocations;
+use crate::descriptor::{Field, Pointer, field};
 use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value, Word};
 use crate::loops::{self, LoopId, Loops};
-use crate::pass::Unit;
 use crate::scout::{self, Describer};
 use crate::sites::{self, Site};
 use crate::strips::{Choice, LoopSkeleton};
+use crate::unit::Unit;
 use crate::{callgraph, identity, send};
 
 /// Each marked site costs a multiplication in every iteration, and few loops chase more pointers than this.
@@ -45,7 +45,8 @@ fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Alloca
         functions: Vec::new(),
         allocations,
     };
-    let registration = module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false);
+    let registration =
+        Pointer::new(module.structure(&[Word::Number(0); size_of::<abi::Module>() / 8], false));
     let (mut changed, mut first_loop, mut first_site) = (Vec::new(), 0, 0);
     for &function in &unit.functions {
         let (id, build) = (identity::identify(function, &unit.source), identity::build(function, unit.level));
@@ -81,21 +82,17 @@ fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Alloca
             let builder = Builder::new(function);
             let recorder = Recorder::new(module, &builder, function, registration, first_loop, first_site);
             recorder.instrument(&shapes, &sites);
-            builder.finish(unit.manager);
+            // SAFETY: the sites and shapes of this function are not used again, only counted.
+            unsafe { builder.finish(unit.manager) };
             changed.push(function);
         }
         (first_loop, first_site) = (first_loop + described.loops.len(), first_site + sites.len());
         description.functions.push(described);
     }
     let json = serde_json::to_vec(&description).expect("a description has only string keys");
-    registration.replace_global(send::describe(
-        module,
-        "__forerun_register",
-        first_loop,
-        first_site,
-        &json,
-        folder,
-    ));
+    let described = send::describe(module, "__forerun_register", first_loop, first_site, &json, folder);
+    // SAFETY: the recorders that held the placeholder are gone.
+    unsafe { registration.value().replace_global(described.value()) };
     changed
 }
 
@@ -175,13 +172,13 @@ fn marked<'a>(sites: &[(usize, &'a Site)]) -> impl Iterator<Item = (usize, &'a S
 struct Recorder<'a> {
     module: &'a Module,
     builder: &'a Builder,
-    registration: Value,
+    registration: Pointer<abi::Module>,
     /// The numbers, in the module, of the function's first loop and first site.
     first_loop: usize,
     first_site: usize,
-    thread: Value,
+    thread: Pointer<Thread>,
     /// The module's first slot.
-    slots: Value,
+    slots: Pointer<Slot>,
     /// Where the function's own code starts.
     body: Value,
 }
@@ -191,18 +188,18 @@ impl<'a> Recorder<'a> {
         module: &'a Module,
         builder: &'a Builder,
         function: Function,
-        registration: Value,
+        registration: Pointer<abi::Module>,
         first_loop: usize,
         first_site: usize,
     ) -> Self {
         let body = function.gather_locals();
         let (thread, slots) = builder.insert_before(body, || {
             let thread = send::thread(module, builder);
-            let first = builder.load_word(registration, offset_of!(abi::Module, first_loop));
-            let bytes = builder.mul(first, builder.number(size_of::<Slot>() as u64));
-            let slots = builder.offset(builder.field(thread, abi::SLOTS_OFFSET), bytes);
+            let first = builder.read(registration, field!(abi::Module, first_loop));
+            let slots = builder
+                .element(Pointer::<Slot>::new(builder.field(thread.value(), abi::SLOTS_OFFSET)), first);
             // Or else both terms of the sum would each hold a register through every loop.
-            (thread, builder.to_pointer(builder.conceal(builder.to_word(slots))))
+            (thread, Pointer::new(builder.to_pointer(builder.conceal(builder.to_word(slots.value())))))
         });
         Self { module, builder, registration, first_loop, first_site, thread, slots, body }
     }
@@ -242,7 +239,7 @@ impl<'a> Recorder<'a> {
         }
         for (id, way_in) in entries {
             builder.insert_before(way_in, || {
-                builder.when(self.is_set(id, offset_of!(Slot, watch)), Likely::Rarely, || {
+                builder.when(self.is_set(id, field!(Slot, watch)), Likely::Rarely, || {
                     self.tell("__forerun_enter", id, &[]);
                 });
             });
@@ -251,9 +248,9 @@ impl<'a> Recorder<'a> {
             let tested = if let Shape::Tested { header, is_body, .. } = *shape {
                 builder.insert_before(if is_body { self.body } else { header.start() }, || {
                     let choice = self.choose(*id, own(id).len());
-                    builder.store_word(
+                    builder.write(
                         self.slot(*id),
-                        offset_of!(Slot, budget),
+                        field!(Slot, budget),
                         builder.sub(choice.budget, builder.number(1)),
                     );
                 });
@@ -277,39 +274,42 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn slot(&self, id: LoopId) -> Value {
-        self.builder.field(self.slots, (self.first_loop + id) * size_of::<Slot>())
+    fn slot(&self, id: LoopId) -> Pointer<Slot> {
+        self.builder.element(self.slots, self.builder.number((self.first_loop + id) as u64))
     }
 
     /// Calls the recorder about a loop.
     fn tell(&self, name: &str, id: LoopId, more: &[Value]) {
-        let about = [self.thread, self.registration, self.builder.number((self.first_loop + id) as u64)];
+        let about = [
+            self.thread.value(),
+            self.registration.value(),
+            self.builder.number((self.first_loop + id) as u64),
+        ];
         self.module.call_runtime(self.builder, name, &[&about, more].concat(), false);
     }
 
     fn count_entry(&self, id: LoopId) {
         let (builder, slot) = (self.builder, self.slot(id));
-        let entries = builder.load_word(slot, offset_of!(Slot, entries));
-        builder.store_word(slot, offset_of!(Slot, entries), builder.add(entries, builder.number(1)));
+        let entries = builder.read(slot, field!(Slot, entries));
+        builder.write(slot, field!(Slot, entries), builder.add(entries, builder.number(1)));
     }
 
-    fn is_set(&self, id: LoopId, field: usize) -> Value {
-        self.builder.not(self.builder.is_zero(self.builder.load_word(self.slot(id), field)))
+    fn is_set(&self, id: LoopId, field: Field<Slot>) -> Value {
+        self.builder.not(self.builder.is_zero(self.builder.read(self.slot(id), field)))
     }
 
     fn is_recording(&self, id: LoopId) -> Value {
-        self.is_set(id, offset_of!(Slot, recording))
+        self.is_set(id, field!(Slot, recording))
     }
 
     /// Pays for an invocation in advance and runs the original, unless the recorder wants to hear of it.
     fn gate(&self, id: LoopId, trips: Option<Value>, original: Block, strips: Block) {
         let (builder, slot) = (self.builder, self.slot(id));
-        let is_wanted = builder.or(self.is_recording(id), self.is_set(id, offset_of!(Slot, watch)));
+        let is_wanted = builder.or(self.is_recording(id), self.is_set(id, field!(Slot, watch)));
         let (unwanted, covered) = (builder.new_block(), builder.new_block());
         builder.branch(is_wanted, Likely::Rarely, strips, unwanted);
         builder.at_end(unwanted);
-        let (budget, trips) =
-            (builder.load_word(slot, offset_of!(Slot, budget)), trips.expect("it is counted"));
+        let (budget, trips) = (builder.read(slot, field!(Slot, budget)), trips.expect("it is counted"));
         builder.branch(
             builder.compare(Predicate::LLVMIntSGE, budget, trips),
             Likely::NearlyAlways,
@@ -317,13 +317,13 @@ impl<'a> Recorder<'a> {
             strips,
         );
         builder.at_end(covered);
-        builder.store_word(slot, offset_of!(Slot, budget), builder.sub(budget, trips));
+        builder.write(slot, field!(Slot, budget), builder.sub(budget, trips));
         builder.jump(original);
     }
 
     fn choose(&self, id: LoopId, sites: usize) -> Choice {
         let builder = self.builder;
-        let counter = builder.field(self.slot(id), offset_of!(Slot, budget));
+        let counter = builder.address_of(self.slot(id), field!(Slot, budget));
         let budget = builder.variable(builder.word);
         builder.set(budget, builder.load_word(counter, 0));
         builder.when(builder.not(builder.is_positive(builder.get(budget))), Likely::Rarely, || {
@@ -352,14 +352,17 @@ impl<'a> Recorder<'a> {
         send::record_by_call(
             self.module,
             self.builder,
-            [self.thread, self.registration, tag, self.address(access)],
+            self.thread,
+            self.registration,
+            tag,
+            self.address(access),
         );
     }
 
     fn mark(&self, id: LoopId, site: usize, access: Value) {
         let (builder, address) = (self.builder, self.address(access));
         let hash = builder.mul(address, builder.number(abi::MARK_FACTOR));
-        let below = builder.load_word(self.slot(id), offset_of!(Slot, mark_below));
+        let below = builder.read(self.slot(id), field!(Slot, mark_below));
         builder.when(builder.compare(Predicate::LLVMIntULT, hash, below), Likely::Rarely, || {
             self.tell("__forerun_mark", id, &[builder.number((self.first_site + site) as u64), address]);
         });

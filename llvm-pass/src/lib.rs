@@ -14,6 +14,7 @@ mod allocations;
 mod attributes;
 mod callgraph;
 mod counter;
+mod descriptor;
 mod entry;
 mod exempt;
 mod facts;
@@ -30,6 +31,7 @@ mod send;
 mod sites;
 mod strips;
 mod thread_table;
+mod unit;
 
 // Inside clang, LLVM is already loaded. Unit tests have to bring it.
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The pass of both stages. It runs at one point of the pipeline, so that both see the same code.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 
 use forerun_profile::plan::Plan;
@@ -9,19 +8,8 @@ use llvm_sys::prelude::LLVMModuleRef;
 use crate::allocations::Allocations;
 use crate::ir::{Function, Manager, Module, Opcode};
 use crate::options::{Options, Stage};
+use crate::unit::Unit;
 use crate::{attributes, exempt, instrument, prefetch, thread_table};
-
-/// The translation unit that the pass works on.
-pub struct Unit<'a> {
-    pub module: &'a Module,
-    pub manager: Manager,
-    pub source: String,
-    /// The optimisation flag.
-    pub level: &'a str,
-    /// The functions that may be changed.
-    pub functions: Vec<Function>,
-    pub recursions: HashMap<Function, u32>,
-}
 
 /// Runs at OptimizerEarly, and says whether the module changed.
 pub fn run(
@@ -36,7 +24,7 @@ pub fn run(
     if module.is_marked() {
         return Ok(false);
     }
-    if !is_supported(&target) {
+    if !module.has_supported_target() {
         eprintln!(
             "forerun: {source} is left as it is: the target {target} is not 64-bit Linux on x86 or Arm"
         );
@@ -89,17 +77,13 @@ pub fn run(
     Ok(true)
 }
 
-pub fn is_supported(target: &str) -> bool {
-    let is_known = ["x86_64", "aarch64"].iter().any(|name| target.starts_with(name));
-    is_known && target.contains("linux") && !target.ends_with("x32")
-}
-
 /// The calls of forerun.h stay until now in stage 2, so that both stages inline alike.
 fn remove_pauses(module: &Module) -> bool {
     let pauses =
         |function: &Function| matches!(&*function.value().name(), "__forerun_pause" | "__forerun_resume");
     let uses = module.functions().into_iter().filter(pauses).flat_map(|function| function.value().users());
     let calls: Vec<_> = uses.filter(|call| call.is(Opcode::LLVMCall) && call.calls("__forerun_")).collect();
-    calls.iter().for_each(|call| call.erase());
+    // SAFETY: each call is listed once, and nothing has looked at the functions' code yet.
+    calls.iter().for_each(|call| unsafe { call.erase() });
     !calls.is_empty()
 }

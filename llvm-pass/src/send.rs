@@ -1,12 +1,12 @@
 //! The inlined code with which stage 1 sends a record. `forerun_runtime::record::abi` is the contract.
 
-use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use forerun_runtime::record::abi::{self, Record, Thread};
 
-use crate::ir::{Builder, Likely, Module, Predicate, Value, Word};
+use crate::descriptor::{Pointer, field, words};
+use crate::ir::{Builder, Likely, Module, Predicate, Value};
 
 /// How far ahead a send asks for the ring's cache lines, which the recorder's core holds from the last lap.
 /// Without it each line stalls the stores: a counted call cost 60 to 80 cycles on Zen 3, and with it 10.
@@ -20,25 +20,24 @@ pub fn describe(
     sites: usize,
     json: &[u8],
     folder: &Path,
-) -> Value {
-    let number = |count: usize| Word::Number(count as u64);
+) -> Pointer<abi::Module> {
     let (text, folder) = (module.string(json), module.string(folder.as_os_str().as_bytes()));
-    let words = [
-        number(0),
-        number(0),
-        number(loops),
-        number(sites),
-        Word::Address(text),
-        number(json.len()),
-        Word::Address(folder),
-    ];
+    let words = words!(abi::Module {
+        first_loop: 0,
+        first_site: 0,
+        loops: loops as u64,
+        sites: sites as u64,
+        description: text,
+        description_len: json.len() as u64,
+        folder: folder,
+    });
     let registration = module.structure(&words, false);
     module.call_at_start(register, registration);
-    registration
+    Pointer::new(registration)
 }
 
 /// The running thread's state.
-pub fn thread(module: &Module, builder: &Builder) -> Value {
+pub fn thread(module: &Module, builder: &Builder) -> Pointer<Thread> {
     let pointer = module.thread_pointer("__forerun_thread");
     let thread = builder.variable(builder.pointer);
     let address = builder.thread_local(pointer);
@@ -49,39 +48,46 @@ pub fn thread(module: &Module, builder: &Builder) -> Value {
     builder.when(builder.is_zero(builder.get(thread)), Likely::Rarely, || {
         builder.set(thread, module.call_runtime(builder, attach, &[address], true));
     });
-    builder.get(thread)
+    Pointer::new(builder.get(thread))
 }
 
 /// Sends a record. The tag's subject counts from the module's first.
 pub fn record(
     module: &Module,
     builder: &Builder,
-    thread: Value,
-    registration: Value,
+    thread: Pointer<Thread>,
+    registration: Pointer<abi::Module>,
     tag: Value,
     value: Value,
 ) {
-    let tag = builder.add(builder.load_word(registration, offset_of!(abi::Module, first_site)), tag);
-    let position = builder.load_word(thread, offset_of!(Thread, position));
+    let tag = builder.add(builder.read(registration, field!(abi::Module, first_site)), tag);
+    let position = builder.read(thread, field!(Thread, position));
     let index = builder.and(position, builder.number(abi::RING_RECORDS as u64 - 1));
-    let ring = builder.field(thread, (abi::RING_RECORDS * size_of::<Record>()).wrapping_neg());
-    let record = builder.offset(ring, builder.mul(index, builder.number(size_of::<Record>() as u64)));
-    builder.store_word(record, offset_of!(Record, value), value);
-    builder.store_word(record, offset_of!(Record, tag), tag);
-    builder.claim_line(module, builder.field(record, CLAIM_BYTES));
+    let ring = builder.field(thread.value(), (abi::RING_RECORDS * size_of::<Record>()).wrapping_neg());
+    let record = builder.element(Pointer::<Record>::new(ring), index);
+    builder.write(record, field!(Record, value), value);
+    builder.write(record, field!(Record, tag), tag);
+    builder.claim_line(module, builder.field(record.value(), CLAIM_BYTES));
     let next = builder.add(position, builder.number(1));
-    builder.publish_word(thread, offset_of!(Thread, position), next);
-    let due =
-        builder.compare(Predicate::LLVMIntUGE, next, builder.load_word(thread, offset_of!(Thread, stop)));
+    builder.publish(thread, field!(Thread, position), next);
+    let due = builder.compare(Predicate::LLVMIntUGE, next, builder.read(thread, field!(Thread, stop)));
     builder.when(due, Likely::Rarely, || {
-        module.call_runtime(builder, "__forerun_attend", &[thread, tag, value], false);
+        module.call_runtime(builder, "__forerun_attend", &[thread.value(), tag, value], false);
     });
 }
 
-/// Does what [`record`] does with these arguments, in a function that the module has once.
-pub fn record_by_call(module: &Module, builder: &Builder, arguments: [Value; 4]) {
+/// Does what [`record`] does, in a function that the module has once.
+pub fn record_by_call(
+    module: &Module,
+    builder: &Builder,
+    thread: Pointer<Thread>,
+    registration: Pointer<abi::Module>,
+    tag: Value,
+    value: Value,
+) {
+    let arguments = [thread.value(), registration.value(), tag, value];
     module.call_stub(builder, "__forerun_send", &arguments, false, |inner, given| {
-        record(module, inner, given[0], given[1], given[2], given[3]);
+        record(module, inner, Pointer::new(given[0]), Pointer::new(given[1]), given[2], given[3]);
         inner.leave_void();
     });
 }

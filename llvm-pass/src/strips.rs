@@ -124,7 +124,8 @@ impl LoopSkeleton {
                 start,
             );
         }
-        before.terminator().erase();
+        // SAFETY: the splits above made this jump, and the skeleton does not keep it.
+        unsafe { before.terminator().erase() };
         builder.at_end(start);
         builder.jump(header);
         builder.at_end(before);

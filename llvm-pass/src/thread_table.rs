@@ -3,10 +3,9 @@
 //!
 //! This comes last, so that the rest of the pass can take a pointer's address without adding blocks.
 
-use std::mem::offset_of;
-
 use forerun_runtime::sys::thread_table::{Entry, HASH_FACTOR, HASH_SHIFT, ThreadTable};
 
+use crate::descriptor::{Pointer, field};
 use crate::ir::{Builder, Likely, Module, Opcode, Predicate, Value};
 use crate::options::Stage;
 
@@ -25,7 +24,8 @@ pub fn lower(module: &Module, stage: &Stage) {
             assert!(address.calls("llvm.threadlocal.address"));
             look_up(module, table, search, address);
         }
-        pointer.replace_global(table);
+        // SAFETY: this is the last step of the pass, and each pointer is visited once.
+        unsafe { pointer.replace_global(table) };
     }
 }
 
@@ -37,14 +37,15 @@ fn look_up(module: &Module, table: Value, search: &str, address: Value) {
         let key = builder.thread_register();
         let hash = builder.mul(key, builder.number(HASH_FACTOR));
         let index = builder.binary(Opcode::LLVMLShr, hash, builder.number(HASH_SHIFT.into()));
-        let entry = builder.offset(table, builder.mul(index, builder.number(size_of::<Entry>() as u64)));
-        let probed = (builder.field(entry, offset_of!(Entry, pointer)), builder.current_block());
-        let owner = builder.load_word(entry, offset_of!(Entry, key));
+        let entry = builder.element(Pointer::<Entry>::new(table), index);
+        let probed = (builder.address_of(entry, field!(Entry, pointer)), builder.current_block());
+        let owner = builder.read(entry, field!(Entry, key));
         let mut searched = probed;
         builder.when(builder.compare(Predicate::LLVMIntNE, owner, key), Likely::Rarely, || {
             searched = (module.call_runtime(&builder, search, &[table, key], true), builder.current_block());
         });
         builder.join(&[probed, searched])
     });
-    address.replace_instruction(found);
+    // SAFETY: the caller visits each use of a pointer once, in the last step of the pass.
+    unsafe { address.replace_instruction(found) };
 }

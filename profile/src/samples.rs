@@ -51,14 +51,16 @@ pub struct FunctionSamples {
 pub struct LoopSamples {
     /// Iterations, over all threads and runs.
     pub iterations: u64,
-    /// Entries during those iterations.
+    /// Invocations during those iterations.
     pub entries: u64,
     /// Cycles for each iteration, from strips that ran without sends.
-    pub pace: Histogram,
+    #[serde(rename = "pace")]
+    pub cycles_per_iteration: Histogram,
     /// A bounded choice of its bursts, from as many runs as possible.
     pub bursts: Vec<Burst>,
-    /// A bounded choice of its outlines.
-    pub outlines: Vec<Outline>,
+    /// A bounded choice of its series.
+    #[serde(rename = "outlines")]
+    pub series: Vec<InvocationSeries>,
 }
 
 /// Every access of a loop's own sites, over consecutive iterations of one thread.
@@ -87,22 +89,22 @@ pub struct Access {
     pub address: u64,
 }
 
-/// Successive entries of a loop that is too long for a burst to span several.
+/// Successive invocations of a loop that is too long for a burst to span several.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Outline {
+pub struct InvocationSeries {
     /// Tells processes apart.
     pub run: u64,
     /// How many iterations its thread had run before it.
     pub start: u64,
-    /// The entries, in order.
-    pub entries: Vec<Entry>,
+    /// The invocations, in order.
+    pub entries: Vec<Invocation>,
 }
 
-/// One entry of a loop.
+/// One run of a loop, from its preheader to an exit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct Invocation {
     /// How many iterations ran.
     pub trips: u64,
     /// The accesses of the first two.

@@ -33,7 +33,7 @@ type SiteId = (usize, u32);
 
 /// The best plan that was found. The laboratory starts with `plan` as its best.
 pub fn tune(mut plan: Plan, laboratory: &mut impl Laboratory) -> Result<Plan> {
-    let (sites, factors) = (sites_by_doubt(&plan), [DISTANCE_STEP, DISTANCE_STEP.recip()]);
+    let (sites, factors) = (least_certain_sites(&plan), [DISTANCE_STEP, DISTANCE_STEP.recip()]);
     let mut groups = sites.chunks(sites.len().div_ceil(SITE_TRIALS).max(1));
     while let Some(group) = groups.next() {
         let other = without(&plan, group);
@@ -72,7 +72,7 @@ pub fn tune(mut plan: Plan, laboratory: &mut impl Laboratory) -> Result<Plan> {
 
 /// The plan with every site refused as gaining nothing.
 pub fn without_any(plan: &Plan) -> Plan {
-    without(plan, &sites_by_doubt(plan))
+    without(plan, &least_certain_sites(plan))
 }
 
 fn scaled(plan: &Plan, factor: f64) -> Plan {
@@ -108,7 +108,7 @@ fn without(plan: &Plan, dropped: &[SiteId]) -> Plan {
 }
 
 /// The prefetched sites, those of which the plan expects least first.
-fn sites_by_doubt(plan: &Plan) -> Vec<SiteId> {
+fn least_certain_sites(plan: &Plan) -> Vec<SiteId> {
     let mut sites = Vec::new();
     for (index, function) in plan.functions.iter().enumerate() {
         let prefetched = function.sites.iter().filter_map(|site| match &site.decision {

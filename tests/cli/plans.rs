@@ -20,7 +20,7 @@ pub fn untimed_profile(project: &Project) -> Profile {
     let (mut profile, _) = forerun_profile::raw::read(&[project.path("profile")]).unwrap();
     profile.cycles = 0;
     for function in profile.functions.values_mut() {
-        function.loops.iter_mut().for_each(|a_loop| a_loop.pace = Default::default());
+        function.loops.iter_mut().for_each(|a_loop| a_loop.cycles_per_iteration = Default::default());
         function.sites.iter_mut().for_each(|site| site.latency = Default::default());
     }
     profile

@@ -98,7 +98,8 @@ fn a_thousand_runs_merge_to_the_same_bounded_profile_in_any_order() {
 
 /// The files come from tests/programs/recording/lists.c with `-O2 -fforerun-callgraph`, run as
 /// `lists straight 3000 12` on its own and under `forerun record --full`. Version 2 also has a run of
-/// tests/programs/callgraph/exceptions.cpp, for its leaf calls. Never regenerate them.
+/// tests/programs/callgraph/exceptions.cpp, for its leaf calls, and version 3 one of tests/programs/memory, for its
+/// allocations. Never regenerate them.
 #[test]
 fn profiles_of_every_version_are_still_read() {
     for version in 1..=VERSION {
@@ -108,12 +109,14 @@ fn profiles_of_every_version_are_still_read() {
             let profile = profile_in(&project, folder);
             assert_eq!((walk(&profile).iterations, walk(&profile).entries), (35_934, 12));
             assert_straight_bursts(walk(&profile));
-            assert_eq!(walk(&profile).outlines[0].entries[0].first.len(), 2);
+            assert_eq!(walk(&profile).series[0].entries[0].first.len(), 2);
             calls(folder).stdout_has("main\twalk\t12\n");
         }
         assert_eq!(function(&profile_in(&project, "recorded"), "walk").sites[0].whole[0].accesses, 35_934);
-        if version > 1 {
-            calls("leaves").stdout_has("main\thandle()\t500\n");
+        match version {
+            2 => drop(calls("leaves").stdout_has("main\thandle()\t500\n")),
+            3 => assert!(!profile_in(&project, "memory").allocations.is_empty()),
+            _ => {}
         }
     }
 }

@@ -20,9 +20,17 @@ fn rounds_grow_with_the_logarithm_of_the_iterations() {
         let samples = walk(&profile);
         assert_eq!(samples.iterations, steps);
         assert_eq!(samples.entries.to_string(), arguments.split(' ').nth(1).unwrap());
-        assert!(rounds.contains(&samples.pace.total()), "{arguments}: {} rounds", samples.pace.total());
+        assert!(
+            rounds.contains(&samples.cycles_per_iteration.total()),
+            "{arguments}: {} rounds",
+            samples.cycles_per_iteration.total()
+        );
         let timed = function(&profile, "walk").sites[0].latency.total();
-        assert!((64 * samples.pace.total().saturating_sub(1)..=128 * samples.pace.total()).contains(&timed));
+        assert!(
+            (64 * samples.cycles_per_iteration.total().saturating_sub(1)
+                ..=128 * samples.cycles_per_iteration.total())
+                .contains(&timed)
+        );
         if steps > 1_000_000 {
             assert_straight_bursts(samples);
             assert!(samples.bursts.iter().map(|burst| burst.iterations).sum::<u64>() < steps / 30);
@@ -32,21 +40,21 @@ fn rounds_grow_with_the_logarithm_of_the_iterations() {
 }
 
 #[test]
-fn long_entries_get_outlines_and_short_ones_lie_in_bursts() {
+fn long_entries_get_series_and_short_ones_lie_in_bursts() {
     let project = stage1("lists");
-    // The first outline of the second run is cut off by the end.
+    // The first series of the second run is cut off by the end.
     for (arguments, longest) in [("straight 5000 200", 32..=32), ("straight 5000 10", 3..=9)] {
         let (profile, _) = run(&project, arguments);
-        let outlines = &walk(&profile).outlines;
-        assert!(longest.contains(&outlines.iter().map(|outline| outline.entries.len()).max().unwrap()));
-        for pair in outlines.iter().flat_map(|outline| outline.entries.windows(2)) {
+        let series = &walk(&profile).series;
+        assert!(longest.contains(&series.iter().map(|series| series.entries.len()).max().unwrap()));
+        for pair in series.iter().flat_map(|series| series.entries.windows(2)) {
             assert_eq!(pair[1].trips, pair[0].trips - 1);
             assert_eq!(pair[0].first.len(), 2);
             assert_eq!(pair[1].first[0], pair[0].first[1]);
         }
     }
     let (profile, _) = run(&project, "straight 60 60");
-    assert_eq!(walk(&profile).outlines, []);
+    assert_eq!(walk(&profile).series, []);
     assert!(walk(&profile).bursts[0].entries.len() >= 8);
 }
 

@@ -65,7 +65,7 @@ void touch(const void *at, size_t size, int reads) {
 static void point(struct world *w) {
 #define POINT(type, name) w->name = (type *)starts[name##_];
     ARRAYS(POINT)
-    w->twin = w->a + 3;
+    w->alias = w->a + 3;
 }
 
 static void allow(int array, struct range range) {

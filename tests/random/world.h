@@ -26,7 +26,7 @@ struct node {
 struct world {
 #define FIELD(type, name) type *name;
     ARRAYS(FIELD)
-    u32 *twin; /* Points into a. */
+    u32 *alias; /* Points into a. */
     long n, m; /* A long and a short trip count. */
     long step, head, tail;
     u32 stop; /* A value that a and b hold. */

@@ -20,7 +20,7 @@ use llvm_sys::prelude::LLVMModuleRef;
 
 use crate::ir::{Builder, Function, Module, Opcode, Value};
 use crate::options::Options;
-use crate::pass::{self, Unit};
+use crate::unit::Unit;
 use crate::{exempt, send};
 
 /// Holds the [`Callees`] between the two passes.
@@ -38,7 +38,7 @@ const MARKERS: [(Kind, &CStr); 5] = [
 pub fn run(module: LLVMModuleRef, options: &Options) -> Result<bool, String> {
     // SAFETY: clang keeps the module alive while the pass runs, and no handle outlives this call.
     let module = &unsafe { Module::new(module) };
-    if module.note(NOTE).is_some() || module.is_marked() || !pass::is_supported(&module.target()) {
+    if module.note(NOTE).is_some() || module.is_marked() || !module.has_supported_target() {
         return Ok(false);
     }
     let (source, selected) = (module.source(), exempt::selection(module, options));
@@ -168,10 +168,12 @@ impl Marked {
                         }
                     });
                 }
-                marker.erase();
+                // SAFETY: each marker is visited once.
+                unsafe { marker.erase() };
             }
             function.forbid_inlining();
-            builder.finish(unit.manager);
+            // SAFETY: each function is visited once, and its markers and tail calls are done with.
+            unsafe { builder.finish(unit.manager) };
         }
         changed
     }

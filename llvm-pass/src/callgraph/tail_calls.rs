@@ -14,16 +14,14 @@
 //! Counts do not depend on whether the code generator really makes the jump.
 
 use std::collections::HashMap;
-use std::mem::offset_of;
 
 use forerun_runtime::record::abi::Thread;
 use forerun_runtime::record::event::Kind;
 
 use super::marker_kind;
+use crate::descriptor::{Pointer, field};
 use crate::ir::{Builder, Function, Likely, Module, Opcode, Predicate, Value};
 use crate::send;
-
-const CHAIN: usize = offset_of!(Thread, chain);
 
 /// A call after which only markers keep its function from returning.
 pub struct TailCall {
@@ -92,14 +90,14 @@ pub fn keep(
     builder: &Builder,
     function: Function,
     calls: &[TailCall],
-    send_jump: impl Fn(Value, Value),
+    send_jump: impl Fn(Pointer<Thread>, Value),
 ) {
     if calls.is_empty() {
         return;
     }
     // Asked at once, because an exception or a `longjmp` loses the word.
     let chained = builder.insert_before(function.gather_locals(), || {
-        let lowest = builder.load_word(send::thread(module, builder), CHAIN);
+        let lowest = builder.read(send::thread(module, builder), field!(Thread, chain));
         let above = builder.sub(builder.stack_at_entry(module), lowest);
         builder.compare(
             Predicate::LLVMIntULE,
@@ -116,7 +114,7 @@ pub fn keep(
 
             builder.at_end(jump);
             send_jump(thread, *returning);
-            builder.store_word(thread, CHAIN, builder.stack_at_entry(module));
+            builder.write(thread, field!(Thread, chain), builder.stack_at_entry(module));
             let mut copies = HashMap::from([(*call, builder.repeat(*call, &call.operands()))]);
             for (instruction, operands) in rest {
                 let operands: Vec<_> = operands.iter().map(|it| *copies.get(it).unwrap_or(it)).collect();
@@ -124,17 +122,17 @@ pub fn keep(
             }
 
             builder.at_end(first);
-            let saved = builder.load_word(thread, CHAIN);
+            let saved = builder.read(thread, field!(Thread, chain));
             let lowest = builder.sub(builder.stack_pointer(), builder.number(module.stack_arguments(*call)));
-            builder.store_word(thread, CHAIN, lowest);
+            builder.write(thread, field!(Thread, chain), lowest);
             (thread, saved)
         });
         builder.before(call.next().expect("a call ends no block"));
-        builder.store_word(thread, CHAIN, saved);
+        builder.write(thread, field!(Thread, chain), saved);
     }
 }
 
 /// Ends the chains that an exception or a `longjmp` has left.
-pub fn forget_chain(builder: &Builder, thread: Value) {
-    builder.store_word(thread, CHAIN, builder.number(0));
+pub fn forget_chain(builder: &Builder, thread: Pointer<Thread>) {
+    builder.write(thread, field!(Thread, chain), builder.number(0));
 }

@@ -60,9 +60,13 @@ impl Builder {
     }
 
     /// Turns the variables into registers and removes dead code.
-    pub fn finish(&self, manager: Manager) {
+    ///
+    /// # Safety
+    /// Any variable, instruction or block of the function may be gone. Earlier handles of them may only be compared.
+    pub unsafe fn finish(&self, manager: Manager) {
         let variables = self.variables.take();
-        llvm!(forerun_tidy(self.function, variables.as_ptr(), variables.len(), manager));
+        // SAFETY: the variables are this function's, and the caller has given up what this may delete.
+        unsafe { forerun_tidy(self.function, variables.as_ptr(), variables.len(), manager) };
     }
 
     pub fn before(&self, instruction: Value) {
@@ -85,7 +89,8 @@ impl Builder {
     pub fn insert_before<T>(&self, instruction: Value, write: impl FnOnce() -> T) -> T {
         let first = instruction.block().expect("an instruction");
         let rest = instruction.split_before();
-        first.terminator().erase();
+        // SAFETY: the split has only just made this jump, so there is no other handle of it.
+        unsafe { first.terminator().erase() };
         self.before(instruction);
         self.at_end(first);
         let result = write();

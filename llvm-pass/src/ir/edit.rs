@@ -59,16 +59,26 @@ impl Value {
     }
 
     /// Removes an instruction that nothing uses.
-    pub fn erase(self) {
+    ///
+    /// # Safety
+    /// No copy of this handle may be used again.
+    pub unsafe fn erase(self) {
         assert!(self.block().is_some() && self.users().is_empty());
-        llvm!(LLVMInstructionEraseFromParent(self.0));
+        // SAFETY: it is an instruction without users, and the caller has given its handles up.
+        unsafe { LLVMInstructionEraseFromParent(self.0) };
     }
 
     /// Replaces a global variable everywhere, and removes it.
-    pub fn replace_global(self, new: Self) {
+    ///
+    /// # Safety
+    /// No copy of this handle may be used again, nor a handle of a constant that contains it.
+    pub unsafe fn replace_global(self, new: Self) {
         assert!(!llvm!(LLVMIsAGlobalVariable(self.0)).is_null());
-        llvm!(LLVMReplaceAllUsesWith(self.0, new.0));
-        llvm!(LLVMDeleteGlobal(self.0));
+        // SAFETY: it is a variable, and the caller has given its handles up.
+        unsafe {
+            LLVMReplaceAllUsesWith(self.0, new.0);
+            LLVMDeleteGlobal(self.0);
+        }
     }
 
     /// Moves an instruction to just before another.
@@ -169,8 +179,12 @@ impl Block {
 
     /// Moves this block, and all that only it leads to, into a new function. That fails if an exception
     /// may be caught outside them, or if they mind which frame they run in.
-    pub fn extract(self, suffix: &CStr) -> Option<Function> {
-        Value::new(llvm!(forerun_extract(self, suffix.as_ptr()))).and_then(Value::as_function)
+    ///
+    /// # Safety
+    /// No earlier handle of an instruction of this function may be used again. Its blocks stay.
+    pub unsafe fn extract(self, suffix: &CStr) -> Option<Function> {
+        // SAFETY: the caller has given up the instructions that this may delete.
+        Value::new(unsafe { forerun_extract(self, suffix.as_ptr()) }).and_then(Value::as_function)
     }
 
     /// A new block through which these predecessors reach this one, unless an exception brings them.

@@ -109,10 +109,14 @@ impl Builder {
 
 impl Value {
     /// Replaces an instruction everywhere, and removes it.
-    pub fn replace_instruction(self, new: Self) {
+    ///
+    /// # Safety
+    /// No copy of this handle may be used again.
+    pub unsafe fn replace_instruction(self, new: Self) {
         assert_eq!(self.ty(), new.ty());
         llvm!(LLVMReplaceAllUsesWith(self.0, new.0));
-        self.erase();
+        // SAFETY: the caller has given its handles up.
+        unsafe { self.erase() };
     }
 
     /// Gives a call a number, which its copies will have too.

@@ -1,11 +1,13 @@
-//! A safe, untyped view of LLVM's IR. All of the passes' `unsafe` is in this folder.
+//! An untyped view of LLVM's IR. Every call of LLVM is in this folder.
 //!
-//! Invariant, on which every block here rests: a handle is made only from an object of the module
-//! that the pass is running on, and is not used after that object is erased. Methods that need a
-//! particular kind of value check the kind first.
+//! Invariant: a handle (`Value`, `Block`, `Function`) leads to a live object of the module that the pass runs on.
+//! Handles are only made from what LLVM returns, and the module outlives the pass. So only deletion can break the
+//! invariant, and every method that deletes an object of the program is `unsafe`. Methods that need a particular
+//! kind of value check the kind first.
 
 mod analyses;
 mod builder;
+mod calls;
 mod edit;
 mod markers;
 mod module;
@@ -19,7 +21,8 @@ pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
 pub use module::{Module, Word};
 pub use value::{Block, Function, Type, Value};
 
-/// Calls LLVM. The arguments must satisfy the invariant above.
+/// Calls a function of LLVM that deletes no object to which a handle may lead. One that does gets an `unsafe` block
+/// of its own, in an `unsafe` method.
 macro_rules! llvm {
     ($call:expr) => {
         // SAFETY: the handles are live by this module's invariant, and the caller has checked their kinds.

@@ -4,22 +4,18 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
 
-use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::comdat::ComdatSelectionKind;
 use inkwell::module::Linkage;
-use inkwell::types::{AnyType, AsTypeRef, BasicMetadataTypeEnum};
-use inkwell::values::{AsValueRef, BasicValueEnum, FunctionValue, GlobalValue};
+use inkwell::values::{AsValueRef, BasicValueEnum, GlobalValue};
 use inkwell::{AddressSpace, GlobalVisibility, ThreadLocalMode};
-use llvm_sys::LLVMCallConv;
 use llvm_sys::core::{LLVMGetInitializer, LLVMGetSourceFileName};
 use llvm_sys::prelude::{LLVMModuleRef, LLVMTypeRef};
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 
 use super::value::text;
-use super::{Builder, Function, Type, Value, llvm};
+use super::{Function, Type, Value, llvm};
 
 unsafe extern "C" {
-    fn forerun_add_constructor(module: LLVMModuleRef, function: Function, priority: i32);
     fn forerun_add_helper(
         model: Function,
         suffix: *const c_char,
@@ -28,22 +24,28 @@ unsafe extern "C" {
         count: usize,
     ) -> Function;
     fn forerun_is_library(module: LLVMModuleRef) -> bool;
-    fn forerun_add_function(
-        module: LLVMModuleRef,
-        name: *const u8,
-        length: usize,
-        ty: LLVMTypeRef,
-    ) -> Function;
 }
 
 /// The module that the pass runs on. clang owns it. The flag is [`Self::is_library`].
-pub struct Module(ManuallyDrop<inkwell::module::Module<'static>>, Cell<bool>);
+pub struct Module(pub(super) ManuallyDrop<inkwell::module::Module<'static>>, Cell<bool>);
 
 /// One word of a structure that the runtime reads.
 #[derive(Clone, Copy)]
 pub enum Word {
     Number(u64),
     Address(Value),
+}
+
+impl From<u64> for Word {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<Value> for Word {
+    fn from(address: Value) -> Self {
+        Self::Address(address)
+    }
 }
 
 impl Module {
@@ -71,6 +73,12 @@ impl Module {
 
     pub fn target(&self) -> String {
         self.0.get_triple().as_str().to_string_lossy().into_owned()
+    }
+
+    pub fn has_supported_target(&self) -> bool {
+        let target = self.target();
+        let is_known = ["x86_64", "aarch64"].iter().any(|name| target.starts_with(name));
+        is_known && target.contains("linux") && !target.ends_with("x32")
     }
 
     /// Whether the code may end up in a shared library.
@@ -170,10 +178,14 @@ impl Module {
 
     /// Makes a constant structure of words that other modules can [import](Self::import). Of several with one name,
     /// the linker picks any.
-    pub fn export(&self, name: &str, words: &[Word]) {
+    ///
+    /// # Safety
+    /// What [`Self::import`] has given for this name must not be used again.
+    pub unsafe fn export(&self, name: &str, words: &[Word]) {
         let structure = self.structure(words, true);
         if let Some(imported) = self.0.get_global(name) {
-            Value(imported.as_value_ref()).replace_global(structure);
+            // SAFETY: the caller has given the import up.
+            unsafe { Value(imported.as_value_ref()).replace_global(structure) };
         }
         let global = llvm!(GlobalValue::new(structure.0));
         global.set_name(name);
@@ -183,7 +195,7 @@ impl Module {
 
     /// A thread-local pointer, null at first, of which each program or shared library has one.
     ///
-    /// Its name starts with `__forerun_`, and only [`Builder::thread_local`] may use it: in a library,
+    /// Its name starts with `__forerun_`, and only `Builder::thread_local` may use it: in a library,
     /// `thread_table::lower` replaces it.
     pub fn thread_pointer(&self, name: &str) -> Value {
         let global = self.0.get_global(name).unwrap_or_else(|| {
@@ -221,58 +233,6 @@ impl Module {
         global.set_comdat(comdat);
     }
 
-    fn add_attributes(&self, function: FunctionValue<'static>, names: &[&str]) {
-        for name in names {
-            let attribute =
-                self.0.get_context().create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
-            function.add_attribute(AttributeLoc::Function, attribute);
-        }
-    }
-
-    fn declare(&self, name: &str, arguments: &[Value], returns_pointer: bool) -> FunctionValue<'static> {
-        let context = self.0.get_context();
-        let pointer = context.ptr_type(AddressSpace::default());
-        let ty = |argument: &Value| -> BasicMetadataTypeEnum<'static> {
-            if argument.ty().is_pointer() { pointer.into() } else { context.i64_type().into() }
-        };
-        let types: Vec<_> = arguments.iter().map(ty).collect();
-        let ty = if returns_pointer {
-            pointer.fn_type(&types, false)
-        } else {
-            context.void_type().fn_type(&types, false)
-        };
-        let declared =
-            self.0.get_function(name).filter(|it| it.get_type().as_any_type_enum() == ty.as_any_type_enum());
-        let function = declared.unwrap_or_else(|| {
-            let added = llvm!(forerun_add_function(self.raw(), name.as_ptr(), name.len(), ty.as_type_ref()));
-            llvm!(FunctionValue::new(added.0)).expect("it is a function")
-        });
-        self.add_attributes(function, &["nounwind"]);
-        function
-    }
-
-    /// Calls the runtime with pointers and words.
-    ///
-    /// The call goes through a stub that saves the registers, so that a loop which rarely makes it
-    /// keeps its values where they were.
-    pub fn call_runtime(
-        &self,
-        builder: &Builder,
-        name: &str,
-        arguments: &[Value],
-        returns_pointer: bool,
-    ) -> Value {
-        self.call_stub(builder, name, arguments, returns_pointer, |inner, given| {
-            let target = self.declare(name, arguments, returns_pointer);
-            inner.leave(inner.call(Function(target.as_value_ref()), given));
-        })
-    }
-
-    /// Calls the runtime where the registers are lost anyway, as behind another call.
-    pub fn call_directly(&self, builder: &Builder, name: &str, arguments: &[Value]) {
-        builder.call(Function(self.declare(name, arguments, false).as_value_ref()), arguments);
-    }
-
     /// The writable variables that this module defines as all zeros, with their sizes. They lie in no file.
     pub fn zeroed_variables(&self) -> Vec<(Value, u64)> {
         let is_plain =
@@ -284,49 +244,5 @@ impl Module {
                 .then(|| (variable, self.size_of(contents.ty())))
         };
         self.0.get_globals().filter(is_plain).filter_map(zeroed).collect()
-    }
-
-    /// Calls a private function that saves the registers. `write` gives it its body, the first time.
-    pub fn call_stub(
-        &self,
-        builder: &Builder,
-        name: &str,
-        arguments: &[Value],
-        returns_pointer: bool,
-        write: impl FnOnce(&Builder, &[Value]),
-    ) -> Value {
-        let stub = self.declare(&format!("{name}.stub"), arguments, returns_pointer);
-        let handle = Function(stub.as_value_ref());
-        if stub.count_basic_blocks() == 0 {
-            stub.set_linkage(Linkage::Internal);
-            stub.set_call_conventions(LLVMCallConv::LLVMPreserveMostCallConv as u32);
-            self.add_attributes(stub, &["noinline", "disable_sanitizer_instrumentation"]);
-            let inner = Builder::new(handle);
-            inner.at_end(inner.new_block());
-            write(&inner, &handle.arguments());
-        }
-        builder.call(handle, arguments)
-    }
-
-    /// Has the runtime function called with this pointer before the program's own constructors.
-    pub fn call_at_start(&self, name: &str, argument: Value) {
-        let mut names =
-            (0..).map(
-                |number| if number == 0 { format!("{name}.start") } else { format!("{name}.start{number}") },
-            );
-        let constructor = self.declare(
-            &names.find(|it| self.0.get_function(it).is_none()).expect("some name is free"),
-            &[],
-            false,
-        );
-        constructor.set_linkage(Linkage::Internal);
-        let handle = Function(constructor.as_value_ref());
-        let builder = Builder::new(handle);
-        builder.at_end(builder.new_block());
-        builder.leave(
-            builder.call(Function(self.declare(name, &[argument], false).as_value_ref()), &[argument]),
-        );
-        // Programs may use the priorities from 101 up.
-        llvm!(forerun_add_constructor(self.raw(), handle, 1));
     }
 }

@@ -69,7 +69,7 @@ pub struct Traits {
     /// It changes from one iteration of the inner loop to the next.
     pub inner: bool,
     /// It may change by much, so that it leaves its page.
-    pub leaps: bool,
+    pub irregular: bool,
     /// It rests on a counter that skips by amounts which are not known, and are taken to be one.
     pub skips: bool,
     /// Some load or some floating-point operation has no proof.
@@ -84,7 +84,7 @@ impl Traits {
             guessed: self.guessed || other.guessed,
             varies: self.varies || other.varies,
             inner: self.inner || other.inner,
-            leaps: self.leaps || other.leaps,
+            irregular: self.irregular || other.irregular,
             skips: self.skips || other.skips,
             unproved: self.unproved || other.unproved,
             depth: self.depth.max(other.depth),
@@ -296,7 +296,7 @@ impl<'a> Slicer<'a> {
             }
             _ => false,
         };
-        traits.leaps |= !gentle && traits.varies;
+        traits.irregular |= !gentle && traits.varies;
         traits.guessed |= !facts::repeats_exactly(source);
         Some((How::Computed(operands), traits))
     }
@@ -333,7 +333,7 @@ impl<'a> Slicer<'a> {
         match step {
             Some(Step::Constant(step)) if is_scalar(source) => Some((How::Stepped(Some(step)), varies)),
             Some(Step::Invariant) if is_scalar(source) && loops.analyses.can_expand(block, Some(source)) => {
-                Some((How::Stepped(None), Traits { leaps: true, ..varies }))
+                Some((How::Stepped(None), Traits { irregular: true, ..varies }))
             }
             _ => match self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
                 Some(step) => Some((How::Stepped(Some(step)), varies.with(guessed))),
@@ -341,7 +341,7 @@ impl<'a> Slicer<'a> {
                     if let Some(recurrence) = Recurrence::find(loops, own, source) {
                         return Some((
                             How::Recurrent(recurrence),
-                            Traits { leaps: true, ..varies.with(guessed) },
+                            Traits { irregular: true, ..varies.with(guessed) },
                         ));
                     }
                     // A value is exact only under the conditions of its block, which the next iteration knows nothing of.
@@ -432,13 +432,13 @@ impl<'a> Slicer<'a> {
         let proof = match conditions {
             Some(conditions) => Proof::Reached(conditions),
             None if has_tagged_memory(source) => Proof::Missing,
-            None if !address.traits.leaps && !address.traits.inner => Proof::SamePage,
+            None if !address.traits.irregular && !address.traits.inner => Proof::SamePage,
             None if base_stays && base != base.ty().zero() => Proof::Between,
             None => Proof::Missing,
         };
         let traits = Traits {
             guessed: !exact,
-            leaps: moves,
+            irregular: moves,
             unproved: address.traits.unproved || matches!(proof, Proof::Missing),
             depth: address.traits.depth + u32::from(moves),
             ..address.traits

@@ -8,7 +8,7 @@ use fnv::FnvHasher;
 use forerun_codegen::live::LiveGenerator;
 use forerun_model::parametric::Number::Constant;
 use forerun_profile::plan::{Decision, Generator, Plan};
-use forerun_runtime::prefetch::abi;
+use forerun_runtime::prefetch::{abi, state_bytes};
 
 use crate::scout::Trigger;
 
@@ -46,7 +46,7 @@ impl Layout {
             for (number, site) in function.sites.iter().enumerate() {
                 let Decision::Prefetch(prefetch) = &site.decision else { continue };
                 offsets.insert((index, number), bytes);
-                bytes += abi::SLOT_BYTES + live(&prefetch.generator).map_or(0, |it| it.kind.state_bytes());
+                bytes += abi::SLOT_BYTES + live(&prefetch.generator).map_or(0, |it| state_bytes(it.kind));
                 hasher.write(format!("{:?} {} {prefetch:?}", function.id, site.access).as_bytes());
             }
             for (number, scout) in function.scouts.iter().enumerate() {

@@ -16,9 +16,9 @@ use crate::identity;
 use crate::ir::{Function, Remark, Value, Word, remark};
 use crate::look_ahead::{self, Children, Length, Reach, Request};
 use crate::loops::{self, LoopId, Loops};
-use crate::pass::Unit;
 use crate::scout::Scouts;
 use crate::sites::landmark;
+use crate::unit::Unit;
 use layout::Layout;
 use region::{Region, ScoutTask, Task};
 
@@ -60,7 +60,8 @@ pub fn run(unit: &Unit, plan: &Plan, strict: bool) -> Result<Vec<Function>, Stri
         }
     }
     join_originals(unit, &pending.originals);
-    pending.exports.into_iter().for_each(|(name, words)| unit.module.export(&name, &words));
+    // SAFETY: all scouts are written by now, and only they use imports.
+    pending.exports.into_iter().for_each(|(name, words)| unsafe { unit.module.export(&name, &words) });
     Ok(changed)
 }
 

@@ -4,21 +4,24 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
-use forerun_profile::plan::{Driver, Plan, Prefetch};
+use forerun_codegen::nest;
+use forerun_profile::plan::{Driver, Generator, Plan, Prefetch};
 use forerun_profile::program::Location;
 use forerun_runtime::prefetch::abi;
+use forerun_runtime::prefetch::nest::Shape;
 
 use super::layout::{Layout, fixed_stride, live};
 use super::lower::Lowered;
-use super::switch::{Orders, Switch};
+use super::switch::{Orders, Switch, Switched};
+use crate::descriptor::{Pointer, words};
 use crate::identity::file_name;
-use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
+use crate::ir::{Block, Builder, Function, Likely, Predicate, Value, Word};
 use crate::look_ahead::{Bounds, Children, Emitter, Request, Strip};
 use crate::loops::{Loop, LoopId, Loops};
-use crate::pass::Unit;
 use crate::scout::Trigger;
 use crate::sites::locate;
 use crate::strips::{Choice, LoopSkeleton, Position, Strips};
+use crate::unit::Unit;
 
 /// The guards of a look-ahead would cut a block of more instructions where it holds many values.
 const SHORT_BLOCK: usize = 16;
@@ -53,7 +56,7 @@ pub struct Region<'a> {
     /// Where its first site or driver stands.
     location: Location,
     /// Its `abi::Region`, once that has been written.
-    pub description: OnceCell<Value>,
+    description: OnceCell<Value>,
     pub is_body: bool,
     /// Whether its arithmetic must exist only once, so that it prefetches a block at a time, from outside.
     pub in_blocks: bool,
@@ -113,6 +116,46 @@ impl<'a> Region<'a> {
         self.tasks.iter().map(|task| task.prefetch.gain.loop_percent).chain(of_scouts).map(u64::from).sum()
     }
 
+    fn switched(&self, switch: &Switch, function: Function) -> Switched {
+        let description = Pointer::new(*self.description.get_or_init(|| self.describe(switch, function)));
+        Switched { description, offset: self.offset(), calls: self.calls }
+    }
+
+    /// Describes it to the runtime.
+    fn describe(&self, &Switch { module, plan, layout, .. }: &Switch, function: Function) -> Value {
+        let stateful = self.tasks.iter().filter_map(|task| {
+            let generator = &task.prefetch.generator;
+            let shape = if let Generator::Nest(it) = generator { nest::shape(it) } else { Shape::EMPTY };
+            Some(words!(abi::Site {
+                kind: live(generator)?.kind as u64,
+                offset: task.offset + abi::SLOT_BYTES,
+                distance: u64::from(task.prefetch.distance),
+                shape: module.structure(&Vec::from_iter(shape.words().map(Word::Number)), true),
+            }))
+        });
+        let sites: Vec<_> = stateful.collect();
+        let flag = |on: bool, flag: u64| if on { flag } else { 0 };
+        let flags = (abi::VERSION << abi::VERSION_SHIFT)
+            | flag(plan.governor, abi::GOVERNED)
+            | flag(!plan.fixed_distance && !self.in_blocks, abi::TUNABLE)
+            | flag(self.is_body, abi::RECURSION)
+            | flag(self.skeleton.as_ref().is_some_and(|it| it.is_counted()), abi::COUNTED);
+        let name = function.value().name();
+        let name = format!("{} ({})", crate::options::qualified_name(&name).unwrap_or(name), self.place());
+        let region = words!(abi::Region {
+            layout: layout.digest,
+            block_bytes: layout.bytes,
+            offset: self.offset(),
+            flags: flags,
+            distance: u64::from(self.distance()),
+            expected_percent: self.expected_percent(),
+            name: module.string(name.as_bytes()),
+            sites: module.structure(sites.as_flattened(), true),
+            site_count: sites.len() as u64,
+        });
+        module.structure(&region, true)
+    }
+
     /// Notes what is needed of the analyses, once all tasks are known.
     pub fn survey(&mut self, loops: &Loops, plan: &Plan) {
         let a_loop = &loops.all[self.id];
@@ -144,7 +187,7 @@ impl<'a> Region<'a> {
             || self.tasks.iter().any(|task| live(&task.prefetch.generator).is_some());
         match &self.skeleton {
             None if switched => {
-                let (original, orders, start) = switch.recursion(function, self);
+                let (original, orders, start) = switch.recursion(function, self.switched(switch, function));
                 Frame {
                     orders: Some(orders),
                     start: Some(start),
@@ -155,11 +198,13 @@ impl<'a> Region<'a> {
             None => Frame { start: Some(function.gather_locals()), ..Frame::default() },
             Some(skeleton) if self.in_blocks => self.write_blocks(switch, function, skeleton),
             Some(skeleton) if switched => {
-                let gate = |trips, original, strips| switch.gate(function, self, trips, original, strips);
+                let gate = |trips, original, strips| {
+                    switch.gate(self.switched(switch, function), trips, original, strips)
+                };
                 let behind_gate = switch.plan.governor.then(|| skeleton.keep_original(builder, gate));
                 let mut given = None;
                 let strips = skeleton.split(builder, |_| {
-                    let orders = *given.insert(switch.orders(function, self));
+                    let orders = *given.insert(switch.orders(self.switched(switch, function)));
                     let special = (switch.runs(orders, abi::PREFETCHING), Likely::Unknown);
                     Choice { counter: Some(switch.budget(orders)), budget: orders.budget, special }
                 });
@@ -193,7 +238,7 @@ impl<'a> Region<'a> {
         let mut tasks: Vec<_> = self.tasks.iter().collect();
         tasks.sort_by_key(|task| std::cmp::Reverse(task.prefetch.distance));
         skeleton.split(builder, |Position { phis, remaining }| {
-            let orders = switch.orders(function, self);
+            let orders = switch.orders(self.switched(switch, function));
             let last = builder.min(remaining.expect("it is counted"), builder.number(BLOCK - 1));
             builder.store_word(switch.budget(orders), 0, builder.add(orders.budget, builder.not(last)));
             builder.when(switch.runs(orders, abi::PREFETCHING), Likely::Unknown, || {
@@ -252,7 +297,7 @@ impl<'a> Region<'a> {
             };
             let generator = Lowered::new(builder, generator);
             let from_slot = (task.offset + abi::SLOT_BYTES).wrapping_sub(self.offset());
-            let load = || generator.load(builder.offset(orders.slot, builder.number(from_slot)));
+            let load = || generator.load(builder.offset(orders.slot.value(), builder.number(from_slot)));
             if let Some(strips) = &frame.strips {
                 builder.before(start);
                 load();
@@ -289,11 +334,11 @@ impl<'a> Region<'a> {
             frame.strips.iter().map(|strips| strips.entries[1].start()).chain([entry]).collect();
         for scout in &self.scouts {
             builder.before(start);
-            let block = builder.field(orders.slot, self.offset().wrapping_neg() as usize);
+            let block = builder.field(orders.slot.value(), self.offset().wrapping_neg() as usize);
             let lanes = switch.distance(frame.orders, scout.driver.lanes);
             let insert = |place, write: &dyn Fn()| self.insert(switch, frame, place, write);
-            let state = builder.field(block, (scout.offset + abi::SLOT_BYTES) as usize);
-            scout.trigger.write(builder, [block, state, lanes], (&gaps, &self.releases), insert);
+            let state = Pointer::new(builder.field(block, (scout.offset + abi::SLOT_BYTES) as usize));
+            scout.trigger.write(builder, (block, state, lanes), (&gaps, &self.releases), insert);
         }
     }
 
@@ -389,20 +434,22 @@ pub fn write_all(
     // All are copied first, while their blocks are as they were surveyed.
     let frames: Vec<_> = regions.iter().map(|region| region.frame(&switch, function)).collect();
     regions.iter().zip(&frames).for_each(|(region, frame)| region.write(&switch, frame));
-    builder.finish(unit.manager);
+    // SAFETY: of the old handles only blocks are used below, and only those that are still found in the function.
+    unsafe { builder.finish(unit.manager) };
     drop_repeated_prefetches(function);
 
     // What stays is then compiled much as it was without us.
     let mut parts: Vec<_> = frames.iter().flat_map(|frame| frame.parts.clone()).collect();
     parts.retain(|&(entry, _)| function.blocks().any(|block| block == entry));
-    added.extend(parts.into_iter().filter_map(|(entry, suffix)| entry.extract(suffix)));
+    // SAFETY: as above, no instruction of the function is used again.
+    added.extend(parts.into_iter().filter_map(|(entry, suffix)| unsafe { entry.extract(suffix) }));
 
     for (region, frame) in regions.iter().zip(&frames) {
         let Some(original) = frame.original else { continue };
         added.push(original);
         originals.push((function, original));
         if plan.governor {
-            added.extend(switch.gate_recursion(unit, function, original, region));
+            added.extend(switch.gate_recursion(unit, function, original, region.switched(&switch, function)));
         }
     }
     added
@@ -419,7 +466,8 @@ fn drop_repeated_prefetches(function: Function) {
             let (line, writes) =
                 (call.operand(0).without_constant_offsets(), call.operand(1).as_integer() != Some(0));
             if fetched.contains(&(line, true)) || !fetched.insert((line, writes)) {
-                call.erase();
+                // SAFETY: each call is visited once, and nothing else keeps it.
+                unsafe { call.erase() };
             }
         }
     }

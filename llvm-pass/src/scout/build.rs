@@ -14,10 +14,11 @@ use super::lift::{self, Fetch, library_function, signature};
 use super::routine::{Id, Op, Span};
 use super::trigger::{Start, Trigger};
 use super::{place, prove, slice};
+use crate::descriptor::words;
 use crate::facts::Facts;
 use crate::ir::{Function, Remark, Value, Word, remark};
-use crate::pass::Unit;
 use crate::sites::landmark;
+use crate::unit::Unit;
 
 /// A routine's code grows with the square of its stages.
 const MOST_STAGES: usize = 64;
@@ -144,12 +145,12 @@ impl Scouts<'_> {
             |id: Id| if let Op::Argument(index) = design.slice.routine.nodes[id].op { 1 << index } else { 0 };
         let is_quiet = self.function.is_definitive() && !self.function.instructions().any(Value::may_release);
         let flags = u64::from(is_quiet) * abi::QUIET + u64::from(design.proofs.is_exact) * abi::EXACT;
-        let words = [
-            Word::Address(self.function.value()),
-            Word::Address(run.value()),
-            Word::Number(design.slice.live().map(bit).sum()),
-            Word::Number(flags),
-        ];
+        let words = words!(abi::Companion {
+            function: self.function.value(),
+            run: run.value(),
+            arguments: design.slice.live().map(bit).sum::<u64>(),
+            flags: flags,
+        });
         Some((self.symbol(&self.planned.id, self.function.value()), words))
     }
 

@@ -1,9 +1,10 @@
 //! The code in a loop that runs its scout, whenever the program has caught up with the last batch.
 
-use forerun_runtime::prefetch::scout::abi::{ITERATIONS_PER_QUESTION, QUIET};
+use forerun_runtime::prefetch::scout::abi::{ITERATIONS_PER_QUESTION, LastBatch, QUIET};
 
 use super::emit::Descriptor;
 use crate::counter::Counter;
+use crate::descriptor::{Pointer, field};
 use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
 use crate::loops::LoopId;
 
@@ -39,7 +40,7 @@ impl Trigger {
     pub fn write(
         &self,
         builder: &Builder,
-        [block, state, lanes]: [Value; 3],
+        (block, state, lanes): (Value, Pointer<LastBatch>, Value),
         (gaps, releases): (&[Value], &[Value]),
         insert: impl Fn(Value, &dyn Fn()),
     ) {
@@ -57,13 +58,22 @@ impl Trigger {
                     } else {
                         builder.resize(load, builder.word, false)
                     };
-                    let moved = builder.sub(builder.freeze(now), builder.load_word(state, 0));
+                    let moved =
+                        builder.sub(builder.freeze(now), builder.read(state, field!(LastBatch, position)));
                     builder.when(
-                        builder.compare(Predicate::LLVMIntUGE, moved, builder.load_word(state, 8)),
+                        builder.compare(
+                            Predicate::LLVMIntUGE,
+                            moved,
+                            builder.read(state, field!(LastBatch, length)),
+                        ),
                         Likely::Rarely,
                         || {
-                            builder.store_word(state, 0, now);
-                            builder.store_word(state, 8, builder.mul(run(one, lanes), builder.number(step)));
+                            builder.write(state, field!(LastBatch, position), now);
+                            builder.write(
+                                state,
+                                field!(LastBatch, length),
+                                builder.mul(run(one, lanes), builder.number(step)),
+                            );
                         },
                     );
                 });

@@ -8,10 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
+use forerun_runtime::record::abi::Cell;
 use forerun_runtime::record::abi::{RING_RECORDS, SLOTS_OFFSET, Thread};
-use forerun_runtime::record::format::VERSION;
-use forerun_runtime::record::live::{HUB_BYTES, Hub, RING_BYTES, RING_STRIDE, RINGS};
-use forerun_runtime::record::word::Cell;
+use forerun_runtime::record::live::{HUB_BYTES, Hub, RING_BYTES, RING_STRIDE, RINGS, VERSION};
 use forerun_runtime::sys::tasks;
 use memmap2::MmapRaw;
 

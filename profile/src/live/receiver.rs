@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use forerun_runtime::record::abi::INHERITED_FRAMES;
 use forerun_runtime::record::abi::{RING_RECORDS, Record, Thread};
 use forerun_runtime::record::event::Kind;
-use forerun_runtime::record::live::{INHERITED_FRAMES, SEGMENT};
+use forerun_runtime::record::live::SEGMENT;
 
 use super::process::Process;
 use super::{Scope, Shared};

@@ -57,7 +57,7 @@ pub fn all(heat: &Heat, choices: &Choices, leaders: &Leaders, forced: Option<u32
 /// do not change with every training run.
 fn measured(heat: &Heat, site: usize, id: usize) -> u32 {
     let a_loop = &heat.loops[id];
-    let timed = heat.samples.loops[id].pace.percentile(25).unwrap_or(0) as f64;
+    let timed = heat.samples.loops[id].cycles_per_iteration.percentile(25).unwrap_or(0) as f64;
     // That also holds what ran between invocations, and calls, which the instructions do not show.
     let iteration = (timed - a_loop.stalls).clamp(a_loop.work, 4.0 * a_loop.work).max(1.0);
     let latency = (heat.samples.sites[site].latency.percentile(75).unwrap_or(0) as f64).max(MEMORY_CYCLES);

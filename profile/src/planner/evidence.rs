@@ -9,14 +9,14 @@ use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 use super::candidate::Leaders;
 use super::heat::Heat;
 use crate::plan::{Evidence, Number, Role};
-use crate::samples::{Burst, Entry};
+use crate::samples::{Burst, Invocation};
 
 /// A nest that gives less of the samples is not worth showing.
 const WORTH_SHOWING: f64 = 0.3;
 /// A longer nest is a list of addresses in disguise, and so is a quarter of it that fits loosely.
 const LONGEST_NEST: usize = 600;
 
-/// How much of one run is fitted: so many bursts of so many addresses, and outlines that imply so many.
+/// How much of one run is fitted: so many bursts of so many addresses, and series that imply so many.
 const BURSTS: usize = 3;
 const LONGEST_BURST: usize = 4096;
 const LONGEST_OUTLINE: u64 = 1 << 18;
@@ -97,7 +97,7 @@ impl Modelled {
     }
 }
 
-/// The best model of one run: of its whole stream, else of a burst or of an outline of its rows.
+/// The best model of one run: of its whole stream, else of a burst or of a series of its rows.
 fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled> {
     let whole = heat.samples.sites[site].whole.iter().filter(|whole| whole.run == run).find_map(|whole| {
         Some(Modelled { nest: whole.nest.clone()?, shape: whole.shape.clone()?, coverage: whole.coverage })
@@ -115,19 +115,19 @@ fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled>
         a_loop.bursts.iter().filter(|burst| burst.run == run).take(BURSTS).map(fit).collect();
     let coverage =
         bursts.iter().flatten().map(|burst| burst.coverage).sum::<f64>() / bursts.len().max(1) as f64;
-    // An outline assumes that each row keeps its first stride, which the bursts have to bear out.
+    // A series assumes that each row keeps its first stride, which the bursts have to bear out.
     let straight = bursts.iter().flatten().any(|burst| {
         let constant =
             matches!(burst.shape.levels.last(), Some(level) if matches!(level.step, Step::Constant(_)));
         constant && burst.coverage >= 0.9 && !has_short_rows(&burst.shape)
     });
-    // Half an outline is less likely to span a restart of the nest.
-    let outlines = a_loop.outlines.iter().filter(|it| it.run == run && straight && copies.len() == 1).take(2);
-    let parts = outlines.flat_map(|outline| {
-        let (first, second) = outline.entries.split_at(outline.entries.len() / 2);
-        [first, second, &outline.entries]
+    // Half a series is less likely to span a restart of the nest.
+    let series = a_loop.series.iter().filter(|it| it.run == run && straight && copies.len() == 1).take(2);
+    let parts = series.flat_map(|series| {
+        let (first, second) = series.entries.split_at(series.entries.len() / 2);
+        [first, second, &series.entries]
     });
-    let outlined = parts.filter_map(|entries| Modelled::of(&rows(entries, site as u32)?));
+    let of_rows = parts.filter_map(|entries| Modelled::of(&rows(entries, site as u32)?));
     let merit = |it: &Modelled| {
         // Any two phases make a loop of two trips, so the paper asks for three.
         let real = it.shape.levels.iter().all(|level| !matches!(level.trips, Trips::Constant(..3)));
@@ -135,7 +135,7 @@ fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled>
         let depth = it.shape.levels.len() as i32 * if it.shape.is_one_of_many() { -1 } else { 1 };
         (real, it.shape.coverage >= 0.9, depth, (it.shape.coverage * 100.0) as u32)
     };
-    let candidates = bursts.into_iter().flatten().chain(outlined);
+    let candidates = bursts.into_iter().flatten().chain(of_rows);
     let best = candidates.filter(Modelled::is_worth_showing).max_by_key(merit)?;
     let mut best = Some(Modelled { coverage, ..best }).filter(Modelled::is_worth_showing)?;
     if copies.len() > 1 {
@@ -148,8 +148,8 @@ fn has_short_rows(shape: &Shape) -> bool {
     shape.levels.len() > 1 && matches!(shape.levels[shape.levels.len() - 1].trips, Trips::Constant(..64))
 }
 
-/// The stream that some entries of an outline imply for a site.
-fn rows(entries: &[Entry], site: u32) -> Option<Stream> {
+/// The stream that some entries of a series imply for a site.
+fn rows(entries: &[Invocation], site: u32) -> Option<Stream> {
     let (mut fitter, mut room) = (Fitter::bounded(1 << 20), LONGEST_OUTLINE);
     for entry in entries {
         let mut first = entry.first.iter().filter(|access| access.site == site).map(|access| access.address);

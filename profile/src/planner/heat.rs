@@ -145,7 +145,7 @@ impl<'a> Heat<'a> {
             heat.trips = trip_counts(sampled, heat.mean_trips);
             // A strip's time includes whatever ran between invocations, and timed loads cannot overlap as real
             // ones do: each overstates an iteration's time, so the lesser is the better estimate.
-            let timed = sampled.pace.percentile(50).map(|cycles| cycles.max(1) as f64);
+            let timed = sampled.cycles_per_iteration.percentile(50).map(|cycles| cycles.max(1) as f64);
             let iteration = timed.unwrap_or(f64::MAX).min(heat.work + heat.stalls);
             heat.exposure = ((iteration - heat.work).max(0.0) + FAINT) / (heat.stalls + FAINT);
             (heat.cycles, heat.span) = (iterations * iteration, iterations * timed.unwrap_or(0.0));

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use forerun_runtime::record::format::Allocation;
 
-use crate::samples::{Burst, LoopSamples, MAX_COUNT, Outline, SiteSamples};
+use crate::samples::{Burst, InvocationSeries, LoopSamples, MAX_COUNT, SiteSamples};
 
-/// Bursts or outlines kept for a loop, and whole streams for a site. A run's last eight rounds stand for 96% of its iterations.
+/// Bursts or series kept for a loop, and whole streams for a site. A run's last eight rounds stand for 96% of its iterations.
 const MAX_KEPT: usize = 8;
 /// Accesses after which no further one is kept: a megabyte for a loop.
 const MAX_KEPT_ACCESSES: usize = 1 << 16;
@@ -17,7 +17,7 @@ pub fn add_count(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more).min(MAX_COUNT);
 }
 
-/// A burst or an outline.
+/// A burst or a series.
 pub trait Sample: Ord {
     fn run_and_start(&self) -> (u64, u64);
     fn accesses(&self) -> usize;
@@ -33,7 +33,7 @@ impl Sample for Burst {
     }
 }
 
-impl Sample for Outline {
+impl Sample for InvocationSeries {
     fn run_and_start(&self) -> (u64, u64) {
         (self.run, self.start)
     }
@@ -83,9 +83,9 @@ impl LoopSamples {
     pub(crate) fn merge(&mut self, other: Self) {
         add_count(&mut self.iterations, other.iterations);
         add_count(&mut self.entries, other.entries);
-        self.pace.merge(&other.pace);
+        self.cycles_per_iteration.merge(&other.cycles_per_iteration);
         keep(&mut self.bursts, other.bursts);
-        keep(&mut self.outlines, other.outlines);
+        keep(&mut self.series, other.series);
     }
 }
 

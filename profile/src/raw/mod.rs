@@ -10,6 +10,7 @@ pub(crate) mod fitting;
 pub(crate) mod layout;
 mod marks;
 mod merge;
+mod reader;
 pub(crate) mod run;
 pub(crate) mod summary;
 pub(crate) mod thread;
@@ -26,7 +27,6 @@ use rayon::prelude::*;
 
 use self::builds::{Builds, Survey};
 use self::layout::Descriptions;
-use self::run::Run;
 use crate::samples::Profile;
 
 /// Files read at one time. Each takes up to a few hundred megabytes while it is read.
@@ -77,7 +77,7 @@ pub fn read(folders: &[PathBuf]) -> Result<(Profile, Vec<String>), Error> {
     let profile = Mutex::new(builds.empty_profile());
     for batch in usable.chunks(FILES_AT_ONCE) {
         let merge = |path: &&PathBuf| {
-            let run = Run::read(path, &descriptions);
+            let run = reader::read(path, &descriptions);
             run.map(|run| run.merge_into(&mut profile.lock().unwrap_or_else(PoisonError::into_inner)))
                 .map_err(|damage| skip(path, damage))
                 .err()

@@ -63,19 +63,18 @@ fn fill(run: &mut Run, mut bytes: &[u8]) -> Option<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::samples::{Burst, Entry, LoopSamples, Outline};
+    use crate::samples::{Burst, Invocation, InvocationSeries, LoopSamples};
 
     #[test]
     fn accesses_come_back_and_any_shorter_summary_is_refused() {
         let list = |len: u64| (0..len).map(|n| Access { site: n as u32 % 3, address: n * n }).collect();
         let bursts = [0, 300, 5].map(|len| Burst { start: len, accesses: list(len), ..Burst::default() });
-        let outline = Outline { entries: vec![Entry { trips: 9, first: list(2) }], ..Outline::default() };
+        let series = InvocationSeries {
+            entries: vec![Invocation { trips: 9, first: list(2) }],
+            ..InvocationSeries::default()
+        };
         let mut run = Run::default();
-        run.add_loop(
-            0,
-            7,
-            LoopSamples { bursts: bursts.into(), outlines: vec![outline], ..Default::default() },
-        );
+        run.add_loop(0, 7, LoopSamples { bursts: bursts.into(), series: vec![series], ..Default::default() });
         let lists = |run: &mut Run| run.lists_of_accesses().map(|list| list.clone()).collect::<Vec<_>>();
         let expected = lists(&mut run);
         assert_eq!(expected.iter().map(Vec::len).collect::<Vec<_>>(), [300, 5, 0, 2]);

@@ -14,12 +14,12 @@ use super::marks::Marks;
 use super::merge::keep;
 use super::run::Run;
 use super::whole::{Finished, Whole};
-use crate::samples::{Access, Burst, Entry, LoopSamples, Outline, SiteSamples};
+use crate::samples::{Access, Burst, Invocation, InvocationSeries, LoopSamples, SiteSamples};
 
 /// The most accesses or entries in a burst. A stale budget can make one run on.
 const MAX_BURST: usize = 1 << 15;
-/// The most entries of an outline, and accesses in each.
-const MAX_OUTLINE_ENTRIES: usize = 64;
+/// The most entries of a series, and accesses in each.
+const MAX_SERIES_INVOCATIONS: usize = 64;
 const MAX_PEEK: usize = 512;
 /// The most loops that a process can have.
 const MAX_LOOPS: usize = 1 << 20;
@@ -53,8 +53,8 @@ pub struct ThreadAnalysis {
 struct LoopState {
     samples: LoopSamples,
     burst: Option<Burst>,
-    outline: Option<Outline>,
-    /// The iterations before the outline's open entry.
+    series: Option<InvocationSeries>,
+    /// The iterations before the series's open entry.
     entry_start: u64,
     peeking: bool,
 }
@@ -219,7 +219,7 @@ impl LoopState {
             }
         }
         if self.peeking
-            && let Some(entry) = self.outline.as_mut().and_then(|outline| outline.entries.last_mut())
+            && let Some(entry) = self.series.as_mut().and_then(|series| series.entries.last_mut())
             && entry.first.len() < MAX_PEEK
         {
             entry.first.push(access);
@@ -230,19 +230,19 @@ impl LoopState {
         match kind {
             Kind::Iterations => self.samples.iterations = self.samples.iterations.max(value),
             Kind::Entries => self.samples.entries = self.samples.entries.max(value),
-            Kind::Pace => self.samples.pace.add(value),
+            Kind::CyclesPerIteration => self.samples.cycles_per_iteration.add(value),
             Kind::BurstStart => {
                 self.end_burst(None);
                 self.burst = Some(Burst { run, start: value, ..Burst::default() });
             }
             Kind::BurstEnd => self.end_burst(Some(value)),
             Kind::Entry => self.enter(value),
-            Kind::OutlineStart => {
-                self.end_outline();
-                self.outline = Some(Outline { run, start: value, entries: Vec::new() });
+            Kind::SeriesStart => {
+                self.end_series();
+                self.series = Some(InvocationSeries { run, start: value, entries: Vec::new() });
             }
             Kind::PeekEnd => self.peeking = false,
-            Kind::OutlineEnd => self.end_outline(),
+            Kind::SeriesEnd => self.end_series(),
             _ => {}
         }
     }
@@ -251,13 +251,13 @@ impl LoopState {
         if let Some(burst) = self.burst.as_mut().filter(|burst| burst.entries.len() < MAX_BURST) {
             burst.entries.push(burst.accesses.len() as u32);
         }
-        if let Some(outline) =
-            self.outline.as_mut().filter(|outline| outline.entries.len() < MAX_OUTLINE_ENTRIES)
+        if let Some(series) =
+            self.series.as_mut().filter(|series| series.entries.len() < MAX_SERIES_INVOCATIONS)
         {
-            if let Some(open) = outline.entries.last_mut() {
+            if let Some(open) = series.entries.last_mut() {
                 open.trips = now.saturating_sub(self.entry_start);
             }
-            outline.entries.push(Entry::default());
+            series.entries.push(Invocation::default());
             (self.entry_start, self.peeking) = (now, true);
         }
     }
@@ -271,19 +271,19 @@ impl LoopState {
         keep(&mut self.samples.bursts, [burst]);
     }
 
-    fn end_outline(&mut self) {
+    fn end_series(&mut self) {
         self.peeking = false;
-        let Some(mut outline) = self.outline.take() else { return };
+        let Some(mut series) = self.series.take() else { return };
         // The last entry's trip count is unknown.
-        outline.entries.pop();
-        if !outline.entries.is_empty() {
-            keep(&mut self.samples.outlines, [outline]);
+        series.entries.pop();
+        if !series.entries.is_empty() {
+            keep(&mut self.samples.series, [series]);
         }
     }
 
     fn cut_off(&mut self) {
         self.end_burst(None);
-        self.end_outline();
+        self.end_series();
     }
 }
 

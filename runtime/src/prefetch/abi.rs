@@ -16,8 +16,7 @@
 //! at a site:      if the generator's step is surprised: __forerun_surprise(state, kind, address)
 //! ```
 
-use super::Replay;
-use super::nest::{Cycle, Odometer, Shape};
+use super::nest::Shape;
 
 /// Goes up with each release that changes a slot, a generator's state or a step. A region of another version
 /// runs its plain code, so the first four fields of [`Region`] and the first three of [`Slot`] stay as they are.
@@ -112,16 +111,4 @@ pub enum Kind {
     Cycle,
     Odometer,
     Replay,
-}
-
-impl Kind {
-    /// The size of its state.
-    pub fn state_bytes(self) -> u64 {
-        let bytes = match self {
-            Self::Cycle => size_of::<Cycle>(),
-            Self::Odometer => size_of::<Odometer>(),
-            Self::Replay => size_of::<Replay>(),
-        };
-        bytes.next_multiple_of(64) as u64
-    }
 }

@@ -22,6 +22,16 @@ mod threads;
 
 pub use replay::{Allowance, Replay};
 
+/// The size of a generator's state.
+pub fn state_bytes(kind: abi::Kind) -> u64 {
+    let bytes = match kind {
+        abi::Kind::Cycle => size_of::<nest::Cycle>(),
+        abi::Kind::Odometer => size_of::<nest::Odometer>(),
+        abi::Kind::Replay => size_of::<Replay>(),
+    };
+    bytes.next_multiple_of(64) as u64
+}
+
 /// The runtime's half of a generator. The other half is the step that the pass inlines.
 ///
 /// All zero is a valid state of each implementation, since states start as fresh pages.

@@ -51,7 +51,7 @@ pub fn report_line(line: fmt::Arguments<'_>) {
     match sys::variable(c"FORERUN_REPORT").filter(|value| !is_switch(value.to_bytes())) {
         None => sys::warn(line),
         Some(path) => {
-            if let Err(cause) = sys::append_line(path, line) {
+            if let Err(cause) = sys::files::append(path, sys::line_of(line).as_bytes()) {
                 sys::warn(format_args!(
                     "cannot write to the file that FORERUN_REPORT names: {cause}; {line}"
                 ));

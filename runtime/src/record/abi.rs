@@ -27,8 +27,8 @@
 //! For a call graph the pass emits a second [`Module`], whose sites are the unit's functions, hands it
 //! to `__forerun_register_calls`, and sends the call events of [`Kind`](super::event::Kind).
 
-use super::live::Link;
-use super::sampler::Schedule;
+use super::ring::{Bell, Channel};
+use super::schedule::Schedule;
 use super::word::Word;
 
 /// Bytes from a [`Thread`] to its first [`Slot`].
@@ -40,6 +40,9 @@ pub const RING_RECORDS: usize = 1 << 14;
 pub const MODULE_LOOPS: usize = 1 << 16;
 /// The multiplier of the address hash that picks the same addresses in every walk.
 pub const MARK_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// How many of the innermost frames the child of a fork inherits.
+pub const INHERITED_FRAMES: usize = 192;
 
 /// One translation unit, as the pass describes it.
 #[repr(C)]
@@ -92,6 +95,29 @@ pub struct Thread {
     pub chain: Word,
 }
 
+/// What one thread shares with the recorder, besides its ring.
+#[repr(C)]
+pub struct Link {
+    /// The positions.
+    pub channel: Channel,
+    /// Rung when the recorder has consumed records.
+    pub bell: Bell,
+    /// The process's run, which names its file.
+    pub run: Word,
+    /// The ring's number within the process.
+    pub number: Word,
+    /// The ring's number in the hub.
+    pub place: Word,
+    /// The processor on which the thread was last seen.
+    pub processor: Word,
+    /// The analysis thread that has the ring.
+    pub worker: Word,
+    /// The answer to the last question: yes or no, or how many frames `context` holds.
+    pub answer: Word,
+    /// The calling context, as the records that rebuild it.
+    pub context: [Cell; INHERITED_FRAMES],
+}
+
 /// One thread's sampling state for one loop; all zero at first.
 #[repr(C, align(128))]
 pub struct Slot {
@@ -120,4 +146,23 @@ pub struct Record {
     pub tag: u64,
     /// For an access, the address.
     pub value: u64,
+}
+
+/// The place of one [`Record`].
+#[repr(C)]
+pub struct Cell([Word; 2]);
+
+impl Cell {
+    /// Reads it.
+    #[inline]
+    pub fn get(&self) -> Record {
+        Record { tag: self.0[0].get(), value: self.0[1].get() }
+    }
+
+    /// Writes it.
+    #[inline]
+    pub fn set(&self, record: Record) {
+        self.0[0].set(record.tag);
+        self.0[1].set(record.value);
+    }
 }

@@ -5,9 +5,10 @@ use core::{ptr, slice};
 
 use super::abi::Thread;
 use super::call_tree::{Frame, Full, MAX_FRAMES, MAX_NODES, Node, Tree};
+use super::file::ProfileFile;
 use super::format::chunk;
 use super::live::LARGEST_PAGE;
-use super::sender::Sender;
+use super::writer::Writer;
 use crate::sys;
 
 const NODE_BYTES: usize = MAX_NODES * size_of::<Node>();
@@ -24,8 +25,8 @@ pub struct CallStore {
 
 impl CallStore {
     /// Applies the call events among the records at these positions.
-    pub fn apply(&mut self, sender: &Sender, mut positions: Range<u64>) {
-        let (thread, ring) = (sender.thread(), sender.ring());
+    pub fn apply(&mut self, writer: &Writer, file: &ProfileFile, mut positions: Range<u64>) {
+        let (thread, ring) = (writer.thread, writer.ring());
         while let Err(full) = self.with_tree(thread, |tree| {
             while positions.start < positions.end {
                 tree.apply(ring[positions.start as usize % ring.len()].get())?;
@@ -37,7 +38,7 @@ impl CallStore {
             }
             Ok(())
         }) {
-            if self.grow(sender, full).is_none() {
+            if self.grow(writer, file, full).is_none() {
                 positions.start += 1;
                 thread.dropped.add(1);
             }
@@ -61,7 +62,7 @@ impl CallStore {
     }
 
     /// Doubles a part. If the file cannot grow, the tree goes on in private memory.
-    fn grow(&mut self, sender: &Sender, full: Full) -> Option<()> {
+    fn grow(&mut self, writer: &Writer, file: &ProfileFile, full: Full) -> Option<()> {
         if self.start.is_null() {
             self.start = sys::reserve(BYTES)?.as_ptr();
         }
@@ -71,10 +72,10 @@ impl CallStore {
         };
         let more = (*bytes < limit).then_some(LARGEST_PAGE.max(*bytes))?;
         // SAFETY: the range lies in the reservation, past all that is in use.
-        unsafe { sender.process().file.map(kind, sender.number(), self.start.add(offset + *bytes), more) };
+        unsafe { file.map(kind, writer.number, self.start.add(offset + *bytes), more) };
         *bytes += more;
         if full == Full::Nodes {
-            self.with_tree(sender.thread(), |tree| tree.reindex());
+            self.with_tree(writer.thread, |tree| tree.reindex());
         }
         Some(())
     }

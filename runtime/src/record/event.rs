@@ -38,19 +38,19 @@ kinds! {
     /// The thread has entered a loop so many times.
     Entries = 5,
     /// An iteration of a loop took so many cycles, on average over a strip.
-    Pace = 6,
+    CyclesPerIteration = 6,
     /// A loop starts a burst, after so many iterations.
     BurstStart = 7,
     /// A loop ends its burst, after so many iterations.
     BurstEnd = 8,
-    /// A loop in a burst or an outline is entered, after so many iterations.
+    /// A loop in a burst or a series is entered, after so many iterations.
     Entry = 9,
-    /// A loop starts an outline.
-    OutlineStart = 10,
-    /// The first iterations of an outline's entry are over.
+    /// A loop starts a series.
+    SeriesStart = 10,
+    /// The first iterations of a series's entry are over.
     PeekEnd = 11,
-    /// A loop ends its outline.
-    OutlineEnd = 12,
+    /// A loop ends its series.
+    SeriesEnd = 12,
     /// Records are missing before this one.
     Gap = 13,
     /// Asks the recorder whether it wants every access of a loop.

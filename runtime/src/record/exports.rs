@@ -8,7 +8,8 @@ use super::abi::{MODULE_LOOPS, Module, RING_RECORDS, Record, SLOTS_OFFSET, Slot,
 use super::library;
 use super::live::mode;
 use super::process::Process;
-use super::sampler::{self, MAX_BUDGET, Sampler};
+use super::sampler::{self, Sampler};
+use super::schedule::MAX_BUDGET;
 use super::sender::Sender;
 use crate::allocation;
 use crate::sys::fork;
@@ -30,17 +31,17 @@ static LAST_RESORT: LastResort = unsafe { core::mem::zeroed() };
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_register(module: &mut Module) {
     if let Some(process) = Process::get() {
-        process.start(module);
-        process.modules.register_loops(module);
-        process.modules.describe_loops(module, &process.file);
+        process.recording.start(module);
+        process.recording.modules.register_loops(module);
+        process.recording.modules.describe_loops(module, &process.recording.file);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_register_calls(module: &mut Module) {
     if let Some(process) = Process::get() {
-        process.start(module);
-        process.modules.register_functions(module, &process.file);
+        process.recording.start(module);
+        process.recording.modules.register_functions(module, &process.recording.file);
     }
 }
 
@@ -63,7 +64,7 @@ extern "C" fn __forerun_bind(pointer: &'static AtomicPtr<u8>) -> *const Thread {
 }
 
 fn attach() -> &'static Thread {
-    match Process::get().and_then(|process| process.threads.attach(process)) {
+    match Process::get().and_then(|process| process.threads.attach(&process.recording)) {
         Some(sender) => sender.thread(),
         None => {
             // SAFETY: zeros are a valid thread, all of whose fields are atomic.
@@ -116,20 +117,20 @@ unsafe extern "C" fn __forerun_attend(thread: &Thread, tag: u64, value: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_note_allocation(site: &allocation::Site, start: u64, bytes: u64, map_flags: u64) {
     if let Some(process) = Process::known().filter(|_| site.gave_private_memory(start, map_flags)) {
-        process.memory.allocated(site.key, start, bytes);
+        process.recording.memory.allocated(site.key, start, bytes);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_note_wrapper(site: &allocation::Site, pointer: u64) {
-    Process::known().into_iter().for_each(|process| process.memory.returned(site.key, pointer));
+    Process::known().into_iter().for_each(|process| process.recording.memory.returned(site.key, pointer));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __forerun_note_array(array: &allocation::Array) {
     Process::get()
         .into_iter()
-        .for_each(|process| process.memory.allocated(array.site.key, array.start, array.bytes));
+        .for_each(|process| process.recording.memory.allocated(array.site.key, array.start, array.bytes));
 }
 
 #[unsafe(no_mangle)]
@@ -145,11 +146,11 @@ extern "C" fn __forerun_resume() {
 /// Loops notice at their next tick. For a complete trace, those of the calling thread tick at once.
 fn set_paused(paused: bool) {
     let Some(process) = Process::get() else { return };
-    process.paused.set(paused.into());
-    if process.session.mode() != mode::SAMPLED
+    process.recording.paused.set(paused.into());
+    if process.recording.session.mode() != mode::SAMPLED
         && let Some(sender) = process.threads.current()
     {
-        process.modules.loops().for_each(|number| Sampler::new(sender, number).interrupt());
+        process.recording.modules.loops().for_each(|number| Sampler::new(sender, number).interrupt());
     }
 }
 

@@ -7,7 +7,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"FORERUNP");
 /// The version of the file, and of the recorder's shared memory.
 ///
 /// Version 2 added the leaf calls, and took a summary's accesses out of its JSON.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 /// How a profile's name ends.
 pub const EXTENSION: &str = "forerun";
 

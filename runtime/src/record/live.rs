@@ -4,10 +4,12 @@
 //! entry in `/proc`. A thread locks the byte with its ring's number, and its mapping keeps that lock
 //! until the process exits or execs: that is how the recorder learns of the end, whatever caused it.
 
-use super::abi::{RING_RECORDS, SLOTS_OFFSET};
-use super::ring::{Bell, Channel};
-use super::word::{Cell, Word};
+use super::abi::{Cell, RING_RECORDS, SLOTS_OFFSET};
+use super::ring::Bell;
+use super::word::Word;
 
+/// Goes up when the shared memory or the records change. A process of another version samples into a file instead.
+pub const VERSION: u64 = 2;
 /// The variable that holds the hub's key in 16 hex digits, a colon and the memory's path.
 pub const VARIABLE: &core::ffi::CStr = c"FORERUN_RECORDER";
 /// The most threads that can send at one time, over all processes.
@@ -24,8 +26,6 @@ pub const RING_STRIDE: usize = RING_BYTES.next_multiple_of(LARGEST_PAGE);
 pub const HUB_BYTES: usize = size_of::<Hub>().next_multiple_of(LARGEST_PAGE);
 /// Records published at a time. A quarter of the ring lets both sides work at once.
 pub const SEGMENT: u64 = RING_RECORDS as u64 / 4;
-/// How many of the innermost frames the child of a fork inherits.
-pub const INHERITED_FRAMES: usize = 192;
 
 /// The values of [`Hub::mode`].
 pub mod mode {
@@ -52,7 +52,7 @@ pub mod state {
 pub struct Hub {
     /// A random number, which proves that the path still leads to this recorder.
     pub key: Word,
-    /// The recorder's [`VERSION`](super::format::VERSION).
+    /// The recorder's [`VERSION`].
     pub version: Word,
     /// One of the constants in [`mode`].
     pub mode: Word,
@@ -72,27 +72,4 @@ pub struct Hub {
     pub folder: [u8; 4096],
     /// One of the constants in [`state`] for each ring.
     pub states: [Word; RINGS],
-}
-
-/// What one thread shares with the recorder, besides its ring.
-#[repr(C)]
-pub struct Link {
-    /// The positions.
-    pub channel: Channel,
-    /// Rung when the recorder has consumed records.
-    pub bell: Bell,
-    /// The process's run, which names its file.
-    pub run: Word,
-    /// The ring's number within the process.
-    pub number: Word,
-    /// The ring's number in the hub.
-    pub place: Word,
-    /// The processor on which the thread was last seen.
-    pub processor: Word,
-    /// The analysis thread that has the ring.
-    pub worker: Word,
-    /// The answer to the last question: yes or no, or how many frames `context` holds.
-    pub answer: Word,
-    /// The calling context, as the records that rebuild it.
-    pub context: [Cell; INHERITED_FRAMES],
 }

@@ -4,35 +4,21 @@
 //! an ELF note and share one [`Process`], which points at no copy's code and so outlives `dlclose`.
 
 use core::ptr;
+use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::abi::Module;
-use super::file::ProfileFile;
-use super::memory::Memory;
-use super::modules::Modules;
-use super::session::Session;
+use super::recording::{OUT_OF_MEMORY, Recording, out_of_memory};
 use super::threads::Threads;
-use super::word::Word;
 use crate::sys::tasks::{self, NoSignals};
 use crate::sys::{self, objects};
 
 /// The type of the note. Copies whose [`Process`] or senders differ in layout must differ in this.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 
 /// It starts as zeros.
 pub struct Process {
-    id: Word,
-    /// Not zero once the first module has chosen the folder.
-    started: Word,
-    /// Not zero if the environment chose the folder.
-    redirected: Word,
-    pub paused: Word,
-    pub file: ProfileFile,
-    pub session: Session,
+    pub recording: Recording,
     pub threads: Threads,
-    pub modules: Modules,
-    pub memory: Memory,
 }
 
 /// This copy's way to the process. The note holds its distance from the note's contents.
@@ -77,7 +63,7 @@ impl Process {
         let Some(memory) = sys::reserve(size_of::<Self>()) else { return out_of_memory() };
         // SAFETY: zeros are a valid process.
         let process = unsafe { memory.cast::<Self>().as_ref() };
-        process.id.set(tasks::process_id());
+        process.recording.id.set(tasks::process_id());
         if process.threads.prepare().is_none() {
             // SAFETY: nothing else has seen the memory.
             unsafe { sys::release(memory.as_ptr(), size_of::<Self>()) };
@@ -99,67 +85,19 @@ impl Process {
         (!found.is_null()).then_some(found)
     }
 
-    /// Creates the file when the first module registers.
-    pub fn start(&self, module: &Module) {
-        if self.started.get() == 0 {
-            let recorders = self.session.join();
-            let chosen = recorders.or_else(|| Some(sys::variable(c"FORERUN_PROFILE_DIR")?.to_bytes()));
-            self.redirected.set(chosen.is_some().into());
-            self.file.choose_folder(chosen.unwrap_or(module.folder()));
-            self.started.set(1);
-        }
-        if self.file.run.get() == 0 {
-            self.file.create();
-        }
-        self.show_file_for(module);
-    }
-
-    pub fn has_started(&self) -> bool {
-        self.started.get() != 0
-    }
-
-    pub fn id(&self) -> u64 {
-        self.id.get()
-    }
-
-    /// Makes sure that the file describes a module whose loop is running.
-    pub fn describe(&self, module: &Module) {
-        if self.modules.describe_loops(module, &self.file) {
-            self.show_file_for(module);
-        }
-    }
-
-    fn show_file_for(&self, module: &Module) {
-        if self.redirected.get() == 0 {
-            self.file.link_into(module.folder());
-        }
-    }
-
     /// Writes the exact counts. A library's `dlclose` calls it too, which does no harm.
     pub fn finish(&self) {
         // The child of a `vfork` or a bare `clone` must not write its parent's file.
-        if self.id() == tasks::process_id() {
+        if self.recording.id.get() == tasks::process_id() {
             self.threads.iter().for_each(|sender| sender.finish());
-            self.memory.write(&self.file);
-            self.file.note_failure();
+            self.recording.memory.write(&self.recording.file);
+            self.recording.file.note_failure();
         }
     }
 }
 
-static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
-
-/// Warns once, and gives up.
-pub fn out_of_memory<T>() -> Option<T> {
-    if !OUT_OF_MEMORY.swap(true, AcqRel) {
-        sys::warn(format_args!(
-            "no address space is left for profiling; the program runs on. Raise `ulimit -v`"
-        ));
-    }
-    None
-}
-
 extern "C" fn before_fork() {
-    if let Some(process) = Process::known().filter(|process| process.modules.have_call_graph())
+    if let Some(process) = Process::known().filter(|process| process.recording.modules.have_call_graph())
         && let Some(sender) = process.threads.current()
     {
         sender.save_context();
@@ -169,16 +107,17 @@ extern "C" fn before_fork() {
 /// The child gets a file of its own, but only once it has something to record: most children exec.
 extern "C" fn in_child() {
     super::library::after_fork();
-    let Some(process) = Process::known().filter(|process| process.id() != tasks::process_id()) else {
+    let Some(process) = Process::known().filter(|process| process.recording.id.get() != tasks::process_id())
+    else {
         return;
     };
     let _no_signals = NoSignals::begin();
-    process.id.set(tasks::process_id());
-    process.memory.after_fork();
+    process.recording.id.set(tasks::process_id());
+    process.recording.memory.after_fork();
     // SAFETY: this is the child of a fork, and its only thread.
     unsafe {
-        process.file.forget();
-        process.modules.after_fork();
+        process.recording.file.forget();
+        process.recording.modules.after_fork();
         process.threads.after_fork();
     }
 }

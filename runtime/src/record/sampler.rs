@@ -2,22 +2,19 @@
 //!
 //! A loop runs rounds at growing intervals, so the samples grow with the logarithm of its iterations.
 //! A round is a strip that is timed without sends, a burst, and a few sends whose loads are timed.
-//! An outline may follow, and runs alongside later rounds.
+//! A series may follow, and runs alongside later rounds.
 //!
 //! Recursion and signals can leave a budget stale. Every phase therefore ends by comparing counts.
 
-use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::abi::{MARK_FACTOR, Module, Record, Slot};
 use super::event::Kind;
 use super::live::mode;
+use super::schedule::{MAX_BUDGET, Schedule, phase};
 use super::sender::{MAX_RECORD_CHUNK_BYTES, Sender};
-use super::word::Word;
 use crate::sys::cycles;
 
-/// The most iterations between two ticks.
-pub const MAX_BUDGET: u64 = 1 << 16;
 /// Iterations before the first round, and between ticks while paused. Fewer cannot repay a prefetch.
 const FIRST_ROUND: u64 = 1024;
 /// The fewest iterations between two rounds.
@@ -34,11 +31,11 @@ const MIN_WIDE_BURST: u64 = 32;
 /// Timed iterations come in steps, each with its own allowance, since other loops may use one up.
 const TIMED_STEPS: u8 = 8;
 const TIMED_STEP: u64 = 12;
-/// A loop gets an outline if a burst spans fewer entries than this, and it was entered a few times.
+/// A loop gets a series if a burst spans fewer entries than this, and it was entered a few times.
 const ENTRIES_PER_BURST: u64 = 8;
-const ENTRIES_BEFORE_OUTLINE: u64 = 3;
-/// The entries of an outline, and the iterations seen of each.
-const OUTLINE_ENTRIES: u8 = 32;
+const INVOCATIONS_BEFORE_SERIES: u64 = 3;
+/// The entries of a series, and the iterations seen of each.
+const SERIES_INVOCATIONS: u8 = 32;
 const PEEK: u64 = 2;
 /// Counts are sent when they have grown by 1/16, and looked at twice as often: together under 10%.
 const COUNT_GROWTH: u64 = 16;
@@ -48,75 +45,6 @@ const FIRST_MARK_LEVEL: u64 = 8;
 const MARKS_PER_LEVEL: u64 = 1024;
 /// When the file is a quarter full, only loops with this many iterations get rounds; at half, none.
 const VERY_HOT: u64 = 1 << 22;
-
-/// The values of [`Schedule::phase`].
-mod phase {
-    pub const NEW: u8 = 0;
-    pub const REST: u8 = 1;
-    pub const STRIP: u8 = 2;
-    pub const BURST: u8 = 3;
-    /// The first of the timed steps.
-    pub const TIMED: u8 = 4;
-}
-
-/// The sampler's part of a slot. Times are in iterations of the loop.
-#[repr(C)]
-pub struct Schedule {
-    /// Iterations up to the last grant.
-    iterations: Word,
-    /// The budget at that time.
-    granted: Word,
-    /// Entries up to that time.
-    entries: Word,
-    /// The iterations last sent.
-    reported: Word,
-    phase_end: Word,
-    /// Zero unless the first iterations of an outline's entry are running.
-    peek_end: Word,
-    /// The thread's own cycles when the strip began.
-    strip_start: Word,
-    marks: Word,
-    phase: AtomicU8,
-    /// The entries that the outline still waits for.
-    outline_left: AtomicU8,
-    /// One if every access is sent.
-    whole: AtomicU8,
-    paused: AtomicU8,
-}
-
-impl Slot {
-    /// Lets the loop run on unobserved.
-    pub(super) fn idle(&self, budget: u64) {
-        [&self.recording, &self.watch, &self.mark_below].iter().for_each(|word| word.set(0));
-        self.budget.set(budget);
-    }
-
-    fn iterations(&self) -> u64 {
-        let spent = (self.schedule.granted.get() as i64).wrapping_sub(self.budget.get() as i64);
-        let counted = if self.is_paused() { 0 } else { spent.clamp(0, 2 * MAX_BUDGET as i64) };
-        self.schedule.iterations.get() + counted as u64
-    }
-
-    fn is_paused(&self) -> bool {
-        self.schedule.paused.load(Relaxed) != 0
-    }
-
-    /// The records that give its counts, if it ever ran.
-    pub(super) fn counts(&self, number: u32) -> Option<[Record; 2]> {
-        let entries = if self.is_paused() { &self.schedule.entries } else { &self.entries };
-        (self.schedule.phase.load(Relaxed) != phase::NEW).then(|| {
-            [Kind::Iterations.record(number, self.iterations()), Kind::Entries.record(number, entries.get())]
-        })
-    }
-
-    /// Returns to sampling, and has the counts sent again.
-    pub(super) fn leave_recorder(&self) {
-        if self.schedule.phase.load(Relaxed) != phase::NEW {
-            self.schedule.whole.store(0, Relaxed);
-            self.schedule.reported.set(0);
-        }
-    }
-}
 
 /// One loop in one thread.
 pub struct Sampler<'a> {
@@ -135,19 +63,19 @@ impl<'a> Sampler<'a> {
     /// The budget has run out.
     pub fn tick(&self, module: &Module, sites: u64) {
         let clock = (self.phase() == phase::STRIP).then(|| self.clock());
-        let process = self.sender.process();
+        let recording = self.sender.recording();
         let now = self.settle();
         let time = cycles::now().wrapping_sub(self.sender.overhead.get());
         let before = self.sender.clocked.get();
         self.sender.clocked.set(time);
-        if process.paused.get() != 0 {
+        if recording.paused.get() != 0 {
             return self.pause(FIRST_ROUND);
         }
         self.sender.thread().cycles.add(if before == 0 { 0 } else { time.saturating_sub(before) });
         if self.phase() == phase::NEW {
             self.begin(module);
         }
-        if process.file.has_failed() && !self.sender.is_live() {
+        if recording.file.has_failed() && !self.sender.writer.is_live() {
             self.slot.idle(MAX_BUDGET);
             return self.schedule.granted.set(MAX_BUDGET);
         }
@@ -169,16 +97,16 @@ impl<'a> Sampler<'a> {
 
     /// The loop is entered while it is watched.
     pub fn enter(&self) {
-        if self.sender.process().paused.get() != 0 {
+        if self.sender.recording().paused.get() != 0 {
             return self.interrupt();
         }
         let now = self.settle();
         self.send(Kind::Entry, now);
-        match self.schedule.outline_left.load(Relaxed) {
+        match self.schedule.series_left.load(Relaxed) {
             0 => return,
-            1 => self.end_outline(),
+            1 => self.end_series(),
             left => {
-                self.schedule.outline_left.store(left - 1, Relaxed);
+                self.schedule.series_left.store(left - 1, Relaxed);
                 self.schedule.peek_end.set(now + PEEK);
             }
         }
@@ -232,17 +160,15 @@ impl<'a> Sampler<'a> {
     }
 
     fn begin(&self, module: &Module) {
-        let (start, process) = (cycles::now(), self.sender.process());
+        let (start, recording) = (cycles::now(), self.sender.recording());
         self.sender.connect();
-        process.describe(module);
+        recording.describe(module);
         self.sender.overhead.add(cycles::now().wrapping_sub(start));
         self.set_phase(phase::REST, FIRST_ROUND);
-        let whole = self.sender.is_live()
-            && match process.session.mode() {
+        let whole = self.sender.writer.is_live()
+            && match recording.session.mode() {
                 mode::FULL => true,
-                mode::NARROWED => {
-                    process.session.ask(self.sender, Kind::AskWhole.record(self.number, 0)) != 0
-                }
+                mode::NARROWED => self.sender.ask(Kind::AskWhole.record(self.number, 0)) != 0,
                 _ => false,
             };
         self.schedule.whole.store(whole.into(), Relaxed);
@@ -256,8 +182,8 @@ impl<'a> Sampler<'a> {
         if self.phase() > phase::REST {
             self.set_phase(phase::REST, now + MIN_REST);
         }
-        if self.schedule.outline_left.load(Relaxed) > 0 {
-            self.end_outline();
+        if self.schedule.series_left.load(Relaxed) > 0 {
+            self.end_series();
         }
         self.schedule.paused.store(1, Relaxed);
         self.slot.idle(budget);
@@ -278,7 +204,7 @@ impl<'a> Sampler<'a> {
             phase::STRIP => {
                 let iterations = STRIP + now.saturating_sub(self.schedule.phase_end.get());
                 if let Some(cycles) = clock.and_then(|end| end.checked_sub(self.schedule.strip_start.get())) {
-                    self.send(Kind::Pace, (cycles + iterations / 2) / iterations);
+                    self.send(Kind::CyclesPerIteration, (cycles + iterations / 2) / iterations);
                 }
                 self.send(Kind::BurstStart, now);
                 self.set_phase(phase::BURST, now + burst);
@@ -288,16 +214,16 @@ impl<'a> Sampler<'a> {
                     self.send(Kind::BurstEnd, now);
                     calibrate(self.sender);
                 }
-                self.sender.timed_sends.set(TIMED_STEP * sites);
+                self.sender.writer.timed_sends.set(TIMED_STEP * sites);
                 self.set_phase(step + 1, now + TIMED_STEP);
             }
             _ => {
-                self.sender.timed_sends.set(0);
-                self.consider_outline(now, burst);
+                self.sender.writer.timed_sends.set(0);
+                self.consider_series(now, burst);
                 self.rest(now);
             }
         }
-        self.sender.update_stop();
+        self.sender.writer.update_stop();
     }
 
     /// Rests for 3/8 to 5/8 of the time so far. The jitter keeps rounds out of step with the program.
@@ -307,24 +233,24 @@ impl<'a> Sampler<'a> {
     }
 
     fn has_space_for_round(&self) -> bool {
-        let used = self.sender.process().file.record_bytes.get();
+        let used = self.sender.recording().file.record_bytes.get();
         used < MAX_RECORD_CHUNK_BYTES / if self.schedule.iterations.get() < VERY_HOT { 4 } else { 2 }
     }
 
-    fn consider_outline(&self, now: u64, burst: u64) {
+    fn consider_series(&self, now: u64, burst: u64) {
         let entries = self.slot.entries.get();
-        let is_running = self.schedule.outline_left.load(Relaxed) > 0;
-        if !is_running && entries >= ENTRIES_BEFORE_OUTLINE && now / entries > burst / ENTRIES_PER_BURST {
+        let is_running = self.schedule.series_left.load(Relaxed) > 0;
+        if !is_running && entries >= INVOCATIONS_BEFORE_SERIES && now / entries > burst / ENTRIES_PER_BURST {
             // One more entry is needed to learn the last one's trip count.
-            self.schedule.outline_left.store(OUTLINE_ENTRIES + 1, Relaxed);
-            self.send(Kind::OutlineStart, now);
+            self.schedule.series_left.store(SERIES_INVOCATIONS + 1, Relaxed);
+            self.send(Kind::SeriesStart, now);
         }
     }
 
-    fn end_outline(&self) {
-        self.schedule.outline_left.store(0, Relaxed);
+    fn end_series(&self) {
+        self.schedule.series_left.store(0, Relaxed);
         self.schedule.peek_end.set(0);
-        self.send(Kind::OutlineEnd, self.schedule.iterations.get());
+        self.send(Kind::SeriesEnd, self.schedule.iterations.get());
     }
 
     fn mark_level(&self) -> u64 {
@@ -352,7 +278,7 @@ impl<'a> Sampler<'a> {
         let budget = end.saturating_sub(now).clamp(1, MAX_BUDGET);
         let sends = phase >= phase::BURST || peek_end != 0 || self.schedule.whole.load(Relaxed) != 0;
         self.slot.recording.set(sends.into());
-        self.slot.watch.set((phase == phase::BURST || self.schedule.outline_left.load(Relaxed) > 0).into());
+        self.slot.watch.set((phase == phase::BURST || self.schedule.series_left.load(Relaxed) > 0).into());
         self.slot.mark_below.set(self.mark_threshold());
         self.schedule.granted.set(budget);
         self.slot.budget.set(budget);
@@ -370,19 +296,21 @@ fn calibrate(sender: &Sender) {
 /// # Safety
 /// If the record is an access, the program must be about to make it.
 pub unsafe fn time_access(sender: &Sender, record: Record) {
-    let ring = sender.ring();
+    let ring = sender.writer.ring();
     let last = ring[sender.thread().position.get().wrapping_sub(1) as usize % ring.len()].get();
-    if let left @ 1.. = sender.timed_sends.get()
+    if let left @ 1.. = sender.writer.timed_sends.get()
         && record.kind() == Some(Kind::Access)
         && record == last
     {
-        sender.timed_sends.set(left - 1);
+        sender.writer.timed_sends.set(left - 1);
         // SAFETY: the caller vouches for the address.
         let cycles = unsafe { cycles::time_load(record.value as *const u8) };
         let before = cycles::now();
-        sender.process().memory.timed(record.value);
+        sender.recording().memory.timed(record.value);
         sender.overhead.add(2 * sender.timing_cost.get() + cycles::now().wrapping_sub(before));
-        sender.put(Kind::Latency.record(record.subject(), cycles.saturating_sub(sender.timing_cost.get())));
-        sender.update_stop();
+        sender
+            .writer
+            .put(Kind::Latency.record(record.subject(), cycles.saturating_sub(sender.timing_cost.get())));
+        sender.writer.update_stop();
     }
 }

@@ -6,15 +6,16 @@
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
-use super::abi::{RING_RECORDS, Record, SLOTS_OFFSET, Slot, Thread};
+use super::abi::{Cell, INHERITED_FRAMES, RING_RECORDS, Record, SLOTS_OFFSET, Slot, Thread};
 use super::call_store::CallStore;
 use super::codec::{Codec, MAX_RECORD_BYTES};
 use super::event::Kind;
 use super::format::{Chunk, chunk};
-use super::live::{INHERITED_FRAMES, LARGEST_PAGE, RING_BYTES, RING_STRIDE};
+use super::live::{LARGEST_PAGE, RING_STRIDE};
 use super::modules::SLOTS;
-use super::process::Process;
-use super::word::{Cell, Lock, Word};
+use super::recording::Recording;
+use super::word::{Lock, Word};
+use super::writer::{SLACK, Writer, route};
 use crate::sys::tasks::{self, NoSignals};
 use crate::sys::{self, cycles};
 
@@ -22,8 +23,6 @@ use crate::sys::{self, cycles};
 pub const NOBODY: u64 = 0;
 /// The owner of a sender that is being taken.
 pub const CHANGING: u64 = u64::MAX;
-/// Places kept free for the sends of signal handlers that interrupt a thread at its limit.
-pub const SLACK: u64 = 64;
 /// The most bytes of records in one file. The sampler slows down long before.
 pub const MAX_RECORD_CHUNK_BYTES: u64 = 128 << 20;
 
@@ -31,37 +30,22 @@ const SLOTS_START: usize = size_of::<Sender>().next_multiple_of(LARGEST_PAGE) + 
 const THREAD_START: usize = SLOTS_START - SLOTS_OFFSET;
 const SLOT_BYTES: usize = SLOTS * size_of::<Slot>();
 
-/// The values of [`Sender::route`].
-mod route {
-    /// Not chosen yet; the ring is private memory.
-    pub const UNDECIDED: u64 = 0;
-    pub const FILE: u64 = 1;
-    pub const RECORDER: u64 = 2;
-}
-
-/// A thread's private state. It starts as zeros.
+/// A thread's private state. All but its writer starts as zeros.
 pub struct Sender {
-    process: Option<&'static Process>,
-    number: u64,
+    recording: Option<&'static Recording>,
+    pub writer: Writer,
     /// The thread's id.
     pub owner: Word,
     /// The thread's handle.
     pub handle: Word,
     /// How many entries of thread tables lead to it. While any does, it stays with its handle.
     pub pins: Word,
-    route: Word,
-    /// The position at which the ring needs attention.
-    limit: Word,
-    /// How many more sends are timed.
-    pub timed_sends: Word,
     /// The cycles that timing a cached load takes.
     pub timing_cost: Word,
-    /// Cycles spent in the recorder, which do not count towards a loop's pace.
+    /// Cycles spent in the recorder, which do not count towards a loop's time.
     pub overhead: Word,
     /// The clock, less that overhead, when [`Thread::cycles`] was last brought up to date; zero before.
     pub clocked: Word,
-    /// One more than the position at which the recorder was last found stalled.
-    pub stalled_at: Word,
     context_frames: Word,
     context: [Cell; INHERITED_FRAMES],
     scratch: Lock<Scratch>,
@@ -74,11 +58,16 @@ struct Scratch {
 }
 
 impl Sender {
-    /// A sender for the calling thread, or a spare one without a process.
-    pub fn new(process: Option<&'static Process>, number: u64) -> Option<&'static Self> {
-        // SAFETY: the memory is new, and zeros are a valid sender.
-        let sender = unsafe { sys::reserve(SLOTS_START + SLOT_BYTES)?.cast::<Self>().as_mut() };
-        (sender.process, sender.number) = (process, number);
+    /// A sender for the calling thread, or a spare one without a recording.
+    pub fn new(recording: Option<&'static Recording>, number: u64) -> Option<&'static Self> {
+        let memory = sys::reserve(SLOTS_START + SLOT_BYTES)?;
+        // SAFETY: the memory is new and has the layout above. Zeros are a valid thread, and valid for the other fields.
+        let sender = unsafe {
+            let (sender, thread) = (memory.cast::<Self>().as_ptr(), memory.add(THREAD_START).cast().as_ref());
+            (&raw mut (*sender).writer).write(Writer::new(thread, number));
+            &mut *sender
+        };
+        sender.recording = recording;
         sender.owner.set(tasks::thread_id());
         sender.handle.set(tasks::thread_handle());
         sender.reset_ring();
@@ -101,116 +90,103 @@ impl Sender {
         }
         self.handle.set(tasks::thread_handle());
         self.owner.0.store(tasks::thread_id(), Release);
-        if self.process().modules.have_call_graph() {
+        if self.recording().modules.have_call_graph() {
             self.thread().chain.set(0);
             self.send(Kind::NewThread.record(0, 0));
         }
         true
     }
 
-    pub fn process(&self) -> &'static Process {
-        self.process.expect("a spare sender does no work")
-    }
-
-    pub fn number(&self) -> u64 {
-        self.number
-    }
-
-    fn at(&self, offset: usize) -> *mut u8 {
-        (ptr::from_ref(self) as usize + offset) as *mut u8
+    pub fn recording(&self) -> &'static Recording {
+        self.recording.expect("a spare sender does no work")
     }
 
     pub fn thread(&self) -> &'static Thread {
-        // SAFETY: the reservation holds it, any bits are valid, and all its fields are atomic.
-        unsafe { &*self.at(THREAD_START).cast() }
-    }
-
-    pub fn ring(&self) -> &'static [Cell; RING_RECORDS] {
-        // SAFETY: as for `thread`.
-        unsafe { &*self.at(SLOTS_START - RING_BYTES).cast() }
+        self.writer.thread
     }
 
     pub fn slot(&self, number: u32) -> &'static Slot {
-        // SAFETY: as for `thread`.
-        unsafe { &*self.at(SLOTS_START).cast::<Slot>().add(number as usize % SLOTS) }
-    }
-
-    /// The whole pages that hold the ring and the thread.
-    pub fn shared_pages(&self) -> (*mut u8, usize) {
-        let bytes = RING_BYTES.next_multiple_of(sys::page_bytes());
-        (self.at(SLOTS_START - bytes), bytes)
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.route.get() == route::RECORDER
+        let slots = (ptr::from_ref(self) as usize + SLOTS_START) as *const Slot;
+        // SAFETY: the reservation holds it, any bits are valid, and all its fields are atomic.
+        unsafe { &*slots.add(number as usize % SLOTS) }
     }
 
     /// Sends a record, as generated code does.
     pub fn send(&self, record: Record) {
-        self.put(record);
+        self.writer.put(record);
         self.make_room_if_due();
     }
 
-    /// Adds a record where there is known to be room.
-    pub fn put(&self, record: Record) {
-        let position = self.thread().position.get();
-        self.ring()[position as usize % RING_RECORDS].set(record);
-        self.thread().position.0.store(position + 1, Release);
-    }
-
     pub fn make_room_if_due(&self) {
-        if self.thread().position.get() >= self.limit.get() {
+        if self.thread().position.get() >= self.writer.limit.get() {
             let start = cycles::now();
             self.connect();
-            if !(self.is_live() && self.process().session.hand_over(self)) {
+            if !self.hand_over() {
                 self.drain();
             }
             self.overhead.add(cycles::now().wrapping_sub(start));
         }
     }
 
-    pub fn set_limit(&self, limit: u64) {
-        self.limit.set(limit);
-        self.update_stop();
+    /// Gives the ring's records to the recorder. False if there is none, or if it has gone.
+    fn hand_over(&self) -> bool {
+        let Recording { session, modules, .. } = self.recording();
+        self.with_recorder(|| session.hand_over(&self.writer, modules.have_call_graph()))
     }
 
-    pub fn update_stop(&self) {
-        self.thread().stop.set(if self.timed_sends.get() > 0 { 0 } else { self.limit.get() });
+    /// Does some work if there is a recorder. If the work finds it gone, the thread goes on without.
+    fn with_recorder(&self, work: impl FnOnce() -> bool) -> bool {
+        self.writer.is_live()
+            && (work() || {
+                self.leave_recorder();
+                false
+            })
+    }
+
+    /// Sends a question and waits for the answer, which is zero if the recorder is gone.
+    pub fn ask(&self, question: Record) -> u64 {
+        let (start, thread) = (cycles::now(), self.thread());
+        self.send(question);
+        let end = thread.position.get();
+        let answered =
+            self.hand_over() && self.with_recorder(|| self.recording().session.wait_for(&self.writer, end));
+        self.overhead.add(cycles::now().wrapping_sub(start));
+        if answered { thread.link.answer.get() } else { 0 }
     }
 
     /// Sets up a zeroed thread so that its first send calls the recorder.
     fn reset_ring(&self) {
-        self.thread().ring.set(self.ring().as_ptr() as u64);
-        self.thread().is_recording.set(self.process.is_some().into());
-        self.set_limit(0);
+        self.thread().ring.set(self.writer.ring().as_ptr() as u64);
+        self.thread().is_recording.set(self.recording.is_some().into());
+        self.writer.set_limit(0);
     }
 
     /// Chooses where the records go, once a module has named the folder, and moves the ring there.
     pub fn connect(&self) {
-        if self.route.get() == route::UNDECIDED && self.process().has_started() {
+        if self.writer.route.get() == route::UNDECIDED && self.recording().has_started() {
             self.move_ring();
         }
     }
 
     #[cold]
     fn move_ring(&self) {
-        let (process, thread) = (self.process(), self.thread());
+        let (recording, thread) = (self.recording(), self.thread());
         self.scratch.with(|scratch| {
-            if self.route.get() != route::UNDECIDED {
+            if self.writer.route.get() != route::UNDECIDED {
                 return;
             }
             let (first, position, dropped) =
-                (self.first_undrained(), thread.position.get(), thread.dropped.get());
-            let (len, _) = scratch.encode(self.records(first..position));
-            let has_file = process.file.create();
-            process.modules.describe_functions(&process.file);
-            let live = has_file && process.session.claim_ring(self);
+                (self.writer.first_undrained(), thread.position.get(), thread.dropped.get());
+            let (len, _) = scratch.encode(self.writer.records(first..position));
+            let has_file = recording.file.create();
+            recording.modules.describe_functions(&recording.file);
+            let live = has_file && recording.session.claim_ring(&self.writer);
             if !live {
-                let (start, bytes) = self.shared_pages();
+                let (start, bytes) = self.writer.shared_pages();
                 // SAFETY: the pages are this sender's own, and their contents are saved.
                 unsafe {
                     sys::replace(start, bytes);
-                    process.file.map(chunk::RING, self.number, start, bytes);
+                    recording.file.map(chunk::RING, self.writer.number, start, bytes);
                 }
             }
             self.reset_ring();
@@ -222,91 +198,79 @@ impl Sender {
             scratch.codec = Codec::default();
             let mut saved = &scratch.bytes[..len];
             while let Some(record) = scratch.codec.decode(&mut saved) {
-                self.put(record);
+                self.writer.put(record);
             }
-            self.route.set(if live { route::RECORDER } else { route::FILE });
+            self.writer.route.set(if live { route::RECORDER } else { route::FILE });
             if live {
-                process.file.mark_live();
-                process.session.open_ring(self);
+                recording.file.mark_live();
+                recording.session.open_ring(&self.writer, recording.file.run.get());
             } else {
-                self.set_limit(first + RING_RECORDS as u64 - SLACK);
+                self.writer.set_limit(first + RING_RECORDS as u64 - SLACK);
             }
         });
     }
 
     /// Goes on without the recorder.
-    pub fn leave_recorder(&self) {
+    fn leave_recorder(&self) {
         let _no_signals = NoSignals::begin();
-        if self.is_live() {
+        if self.writer.is_live() {
             self.thread().drained.set(self.thread().link.channel.consumed());
-            self.route.set(route::UNDECIDED);
+            self.writer.route.set(route::UNDECIDED);
             self.move_ring();
-            for number in self.process().modules.loops() {
+            for number in self.recording().modules.loops() {
                 self.slot(number).leave_recorder();
             }
         }
     }
 
-    /// Where the records in the ring start. An interrupted send may have moved the position back.
-    fn first_undrained(&self) -> u64 {
-        let thread = self.thread();
-        let position = thread.position.get().max(thread.drained.get());
-        thread.position.set(position);
-        thread.drained.get().max(position.saturating_sub(RING_RECORDS as u64))
-    }
-
-    fn records(&self, positions: core::ops::Range<u64>) -> impl Iterator<Item = Record> {
-        let ring = self.ring();
-        positions.map(|position| ring[position as usize % RING_RECORDS].get())
-    }
-
     /// Empties the ring into the file and the call tree.
     fn drain(&self) {
-        let (process, thread) = (self.process(), self.thread());
+        let (recording, thread) = (self.recording(), self.thread());
         self.scratch.with(|scratch| {
-            let positions = self.first_undrained()..thread.position.get();
-            if self.route.get() == route::UNDECIDED
+            let positions = self.writer.first_undrained()..thread.position.get();
+            if self.writer.route.get() == route::UNDECIDED
                 && positions.end - positions.start < INHERITED_FRAMES as u64
             {
                 // No module has registered yet. A few records can wait for one.
-                return self.set_limit(positions.end + 1);
+                return self.writer.set_limit(positions.end + 1);
             }
-            if self.route.get() == route::FILE && process.modules.have_call_graph() {
-                scratch.calls.apply(self, positions.clone());
+            if self.writer.route.get() == route::FILE && recording.modules.have_call_graph() {
+                scratch.calls.apply(&self.writer, &recording.file, positions.clone());
             }
-            let (len, count) =
-                scratch.encode(self.records(positions.clone()).filter(|record| !record.is_call_event()));
+            let (len, count) = scratch
+                .encode(self.writer.records(positions.clone()).filter(|record| !record.is_call_event()));
             let lost = len > 0 && !self.append(&scratch.bytes[..len], positions.end);
             thread.drained.set(positions.end);
             if lost {
                 thread.dropped.add(count);
-                self.put(Kind::Gap.record(0, 0));
+                self.writer.put(Kind::Gap.record(0, 0));
             }
-            let room = if self.route.get() == route::UNDECIDED { 1 } else { RING_RECORDS as u64 - SLACK };
-            self.set_limit(positions.end + room);
+            let room =
+                if self.writer.route.get() == route::UNDECIDED { 1 } else { RING_RECORDS as u64 - SLACK };
+            self.writer.set_limit(positions.end + room);
         });
     }
 
     fn append(&self, records: &[u8], end: u64) -> bool {
-        let file = &self.process().file;
+        let file = &self.recording().file;
         file.record_bytes.0.fetch_add(records.len() as u64, Relaxed) < MAX_RECORD_CHUNK_BYTES
             && file.append(
-                Chunk { kind: chunk::RECORDS, thread: self.number, detail: end, ..Chunk::default() },
+                Chunk { kind: chunk::RECORDS, thread: self.writer.number, detail: end, ..Chunk::default() },
                 &[records],
             )
     }
 
     /// Writes the exact counts. Any thread may call it, while the owner runs on.
     pub fn finish(&self) {
-        let process = self.process();
-        if self.is_live() && self.handle.get() == tasks::thread_handle() {
-            process.session.leave_if_gone(self);
+        let recording = self.recording();
+        if self.handle.get() == tasks::thread_handle() {
+            self.with_recorder(|| !recording.session.is_gone(&self.writer));
         }
-        if self.route.get() == route::UNDECIDED {
+        if self.writer.route.get() == route::UNDECIDED {
             return;
         }
         let mut counts =
-            process.modules.loops().filter_map(|number| self.slot(number).counts(number)).flatten();
+            recording.modules.loops().filter_map(|number| self.slot(number).counts(number)).flatten();
         self.scratch.with(|scratch| {
             while let (len @ 1.., _) = scratch.encode(counts.by_ref().take(RING_RECORDS)) {
                 self.append(&scratch.bytes[..len], 0);
@@ -321,8 +285,8 @@ impl Sender {
             let kept = self.context.iter().zip(records).map(|(cell, record)| cell.set(record)).count();
             self.context_frames.set(kept as u64);
         };
-        if self.is_live() {
-            let frames = self.process().session.ask(self, Kind::AskContext.record(0, 0));
+        if self.writer.is_live() {
+            let frames = self.ask(Kind::AskContext.record(0, 0));
             keep(&mut self.thread().link.context.iter().map(Cell::get).take(frames as usize));
         } else {
             self.drain();
@@ -337,22 +301,22 @@ impl Sender {
     /// # Safety
     /// Only for the child of a fork, before it has other threads.
     pub unsafe fn after_fork(&self) {
-        let (start, bytes) = self.shared_pages();
+        let (start, bytes) = self.writer.shared_pages();
         // SAFETY: the pages are this sender's own, and no other thread exists to use them or the lock.
         unsafe {
             sys::replace(start, bytes + SLOT_BYTES);
             self.scratch.break_open();
         }
         self.scratch.with(|scratch| scratch.calls.forget());
-        self.route.set(route::UNDECIDED);
-        self.timed_sends.set(0);
+        self.writer.route.set(route::UNDECIDED);
+        self.writer.timed_sends.set(0);
         self.reset_ring();
         if self.handle.get() == tasks::thread_handle() {
             self.owner.set(tasks::thread_id());
             self.context
                 .iter()
                 .take(self.context_frames.get() as usize)
-                .for_each(|cell| self.put(cell.get()));
+                .for_each(|cell| self.writer.put(cell.get()));
         } else {
             self.owner.set(NOBODY);
             self.handle.set(0);

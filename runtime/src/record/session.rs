@@ -6,12 +6,11 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::abi::{RING_RECORDS, Record};
+use super::abi::RING_RECORDS;
 use super::event::Kind;
-use super::format::VERSION;
-use super::live::{self, HUB_BYTES, Hub, RING_STRIDE, SEGMENT, WORKERS, mode, state};
-use super::sender::{SLACK, Sender};
+use super::live::{self, HUB_BYTES, Hub, RING_STRIDE, SEGMENT, VERSION, WORKERS, mode, state};
 use super::word::Word;
+use super::writer::{SLACK, Writer};
 use crate::sys::files::File;
 use crate::sys::tasks::{self, NoSignals};
 use crate::sys::{self, Errno, Text, cycles};
@@ -91,8 +90,8 @@ impl Session {
         self.hub().map_or(mode::SAMPLED, |hub| hub.mode.get())
     }
 
-    /// Maps a free ring of the recorder's in place of a sender's, if there is one.
-    pub fn claim_ring(&self, sender: &Sender) -> bool {
+    /// Maps a free ring of the recorder's in place of a writer's, if there is one.
+    pub fn claim_ring(&self, writer: &Writer) -> bool {
         let Some(hub) = self.hub().filter(|_| self.gone.get() == 0 && !self.is_closed()) else {
             return false;
         };
@@ -106,37 +105,37 @@ impl Session {
                 }
             })?;
             hub.rings_used.0.fetch_max(number as u64 + 1, AcqRel);
-            let (start, bytes) = sender.shared_pages();
+            let (start, bytes) = writer.shared_pages();
             let offset = HUB_BYTES + (number + 1) * RING_STRIDE - bytes;
-            // SAFETY: the pages are the sender's own, and it has saved their contents.
+            // SAFETY: the pages are the writer's own, and it has saved their contents.
             unsafe { file.map(offset as u64, start, bytes) }.ok().map(|()| number)
         });
         match claimed {
-            Some(number) => sender.thread().link.place.set(number as u64),
+            Some(number) => writer.thread.link.place.set(number as u64),
             None => drop(hub.refused.0.fetch_add(1, Relaxed)),
         }
         claimed.is_some()
     }
 
     /// Shows the recorder a claimed ring.
-    pub fn open_ring(&self, sender: &Sender) {
-        let (Some(hub), thread) = (self.hub(), sender.thread()) else { return };
+    pub fn open_ring(&self, writer: &Writer, run: u64) {
+        let (Some(hub), thread) = (self.hub(), writer.thread) else { return };
         let (link, first) = (&thread.link, thread.drained.get());
-        link.run.set(sender.process().file.run.get());
-        link.number.set(sender.number());
+        link.run.set(run);
+        link.number.set(writer.number);
         link.processor.set(tasks::processor());
         link.channel.publish(first);
         link.channel.release(first);
-        sender.set_limit(first + SEGMENT - SLACK);
+        writer.set_limit(first + SEGMENT - SLACK);
         hub.states[link.place.get() as usize % live::RINGS].0.store(state::OPEN, Release);
         hub.monitor.ring();
     }
 
-    /// Publishes a sender's records once the next segment is free. False if the recorder is gone.
-    pub fn hand_over(&self, sender: &Sender) -> bool {
-        let (thread, channel) = (sender.thread(), &sender.thread().link.channel);
-        let lossless = self.mode() != mode::SAMPLED || sender.process().modules.have_call_graph();
-        let stalled = sender.stalled_at.get() == channel.consumed() + 1;
+    /// Publishes a writer's records once the next segment is free. False if the recorder is gone.
+    pub fn hand_over(&self, writer: &Writer, has_call_graph: bool) -> bool {
+        let (thread, channel) = (writer.thread, &writer.thread.link.channel);
+        let lossless = self.mode() != mode::SAMPLED || has_call_graph;
+        let stalled = writer.stalled_at.get() == channel.consumed() + 1;
         let patience = if lossless {
             u64::MAX
         } else if stalled {
@@ -145,15 +144,15 @@ impl Session {
             PATIENCE_CYCLES
         };
         let has_room = || channel.has_room(thread.position.get() + SEGMENT, RING_RECORDS as u64);
-        match self.wait(sender, patience, has_room) {
-            Wait::Done => self.publish(sender),
+        match self.wait(writer, patience, has_room) {
+            Wait::Done => self.publish(writer),
             Wait::RecorderGone => return false,
-            Wait::GaveUp if !self.leave_if_gone(sender) => {
+            Wait::GaveUp if !self.is_gone(writer) => {
                 let _no_signals = NoSignals::begin();
-                sender.stalled_at.set(channel.consumed() + 1);
+                writer.stalled_at.set(channel.consumed() + 1);
                 thread.dropped.add(thread.position.get().saturating_sub(channel.published()));
                 thread.position.set(channel.published());
-                sender.put(Kind::Gap.record(0, 0));
+                writer.put(Kind::Gap.record(0, 0));
             }
             Wait::GaveUp => return false,
         }
@@ -161,36 +160,29 @@ impl Session {
     }
 
     /// No signal is blocked here, for speed: a handler that publishes meanwhile is only repeated.
-    fn publish(&self, sender: &Sender) {
-        let (Some(hub), thread) = (self.hub(), sender.thread()) else { return };
+    fn publish(&self, writer: &Writer) {
+        let (Some(hub), thread) = (self.hub(), writer.thread) else { return };
         let link = &thread.link;
         let position = thread.position.get().max(link.channel.published());
         thread.position.set(position);
         link.channel.publish(position);
-        sender.set_limit(position + SEGMENT - SLACK);
+        writer.set_limit(position + SEGMENT - SLACK);
         link.processor.set(tasks::processor());
         hub.workers[link.worker.get() as usize % WORKERS].ring();
     }
 
-    /// Sends a question and waits for the answer, which is zero if the recorder is gone.
-    pub fn ask(&self, sender: &Sender, question: Record) -> u64 {
-        let (start, thread) = (cycles::now(), sender.thread());
-        sender.send(question);
-        let end = thread.position.get();
-        let answered = sender.is_live() && self.hand_over(sender) && {
-            matches!(self.wait(sender, u64::MAX, || thread.link.channel.consumed() >= end), Wait::Done)
-        };
-        sender.overhead.add(cycles::now().wrapping_sub(start));
-        if answered { thread.link.answer.get() } else { 0 }
+    /// Waits until the recorder has consumed the records before a position. False if it is gone.
+    pub fn wait_for(&self, writer: &Writer, end: u64) -> bool {
+        matches!(self.wait(writer, u64::MAX, || writer.thread.link.channel.consumed() >= end), Wait::Done)
     }
 
-    fn wait(&self, sender: &Sender, patience: u64, done: impl Fn() -> bool) -> Wait {
+    fn wait(&self, writer: &Writer, patience: u64, done: impl Fn() -> bool) -> Wait {
         let Some(hub) = self.hub() else { return Wait::RecorderGone };
         let start = cycles::now();
         let (mut heartbeat, mut heard_at) = (hub.heartbeat.get(), start);
         loop {
             // A signal handler may have left the recorder meanwhile.
-            if !sender.is_live() {
+            if !writer.is_live() {
                 return Wait::RecorderGone;
             }
             if done() {
@@ -202,26 +194,28 @@ impl Session {
             }
             if self.is_closed() || self.gone.get() != 0 || now.wrapping_sub(heard_at) > SILENCE_CYCLES {
                 heard_at = now;
-                self.leave_if_gone(sender);
+                if self.is_gone(writer) {
+                    return Wait::RecorderGone;
+                }
             } else if now.wrapping_sub(start) >= patience {
                 return Wait::GaveUp;
             } else if now.wrapping_sub(start) < SPIN_CYCLES {
                 core::hint::spin_loop();
             } else {
-                sender.thread().link.bell.wait(NAP_MICROSECONDS, &done);
+                writer.thread.link.bell.wait(NAP_MICROSECONDS, &done);
             }
         }
     }
 
-    /// Turns a sender to the file if the recorder has ended, and says whether it has.
-    pub fn leave_if_gone(&self, sender: &Sender) -> bool {
+    /// Whether the recorder has ended. If it died, the first thread to notice warns.
+    pub fn is_gone(&self, writer: &Writer) -> bool {
         let Some(hub) = self.hub() else { return true };
         // A process that has changed its user or root cannot look, but it can still hear the heartbeat.
         let is_silent = || {
             let heartbeat = hub.heartbeat.get();
             let start = cycles::now();
             while hub.heartbeat.get() == heartbeat && cycles::now().wrapping_sub(start) < SILENCE_CYCLES {
-                sender.thread().link.bell.wait(NAP_MICROSECONDS, || false);
+                writer.thread.link.bell.wait(NAP_MICROSECONDS, || false);
             }
             hub.heartbeat.get() == heartbeat
         };
@@ -231,7 +225,6 @@ impl Session {
         if self.gone.0.swap(1, Relaxed) == 0 && !self.is_closed() {
             sys::warn(format_args!("`forerun record` has died; the program runs on, sampling into a file"));
         }
-        sender.leave_recorder();
         true
     }
 }

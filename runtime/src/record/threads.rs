@@ -8,7 +8,7 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::process::{Process, out_of_memory};
+use super::recording::{Recording, out_of_memory};
 use super::sender::{CHANGING, NOBODY, Sender};
 use super::word::Word;
 use crate::sys::tasks::{self, NoSignals};
@@ -48,7 +48,7 @@ impl Threads {
         self.iter().find(|sender| sender.handle.get() == handle)
     }
 
-    pub fn attach(&self, process: &'static Process) -> Option<&'static Sender> {
+    pub fn attach(&self, recording: &'static Recording) -> Option<&'static Sender> {
         let _no_signals = NoSignals::begin();
         if let Some(sender) = self.current() {
             // Another library attached this thread already, or the handle's last thread has ended.
@@ -59,25 +59,25 @@ impl Threads {
                 return Some(sender);
             }
         }
-        self.take_abandoned(process).or_else(|| self.add(process)).or_else(|| load(&self.spare))
+        self.take_abandoned(recording).or_else(|| self.add(recording)).or_else(|| load(&self.spare))
     }
 
-    fn take_abandoned(&self, process: &Process) -> Option<&'static Sender> {
+    fn take_abandoned(&self, recording: &Recording) -> Option<&'static Sender> {
         let count = MAX_THREADS.min(self.count.get() as usize);
         (0..count.min(PROBES))
             .filter_map(|_| load(&self.senders[self.next_probe.add(1) as usize % count]))
             .find(|sender| {
                 let owner = sender.owner.0.load(Acquire);
-                (owner == NOBODY || owner != CHANGING && tasks::has_ended(process.id(), owner))
+                (owner == NOBODY || owner != CHANGING && tasks::has_ended(recording.id.get(), owner))
                     && sender.pins.0.load(Acquire) == 0
                     && sender.take_over(owner)
             })
     }
 
-    fn add(&self, process: &'static Process) -> Option<&'static Sender> {
+    fn add(&self, recording: &'static Recording) -> Option<&'static Sender> {
         let number = self.count.0.fetch_add(1, Relaxed);
         let place = self.senders.get(number as usize)?;
-        let sender = Sender::new(Some(process), number).or_else(out_of_memory)?;
+        let sender = Sender::new(Some(recording), number).or_else(out_of_memory)?;
         place.store(ptr::from_ref(sender).cast_mut(), Release);
         Some(sender)
     }

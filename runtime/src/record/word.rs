@@ -4,7 +4,6 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::abi::Record;
 use crate::sys::tasks::{self, NoSignals};
 
 /// A word that is read and written whole, in no particular order with others.
@@ -31,25 +30,6 @@ impl Word {
         let sum = self.get().wrapping_add(more);
         self.set(sum);
         sum
-    }
-}
-
-/// The place of one [`Record`].
-#[repr(C)]
-pub struct Cell([Word; 2]);
-
-impl Cell {
-    /// Reads it.
-    #[inline]
-    pub fn get(&self) -> Record {
-        Record { tag: self.0[0].get(), value: self.0[1].get() }
-    }
-
-    /// Writes it.
-    #[inline]
-    pub fn set(&self, record: Record) {
-        self.0[0].set(record.tag);
-        self.0[1].set(record.value);
     }
 }
 

@@ -160,7 +160,7 @@ pub fn create_folders(path: &mut Path) -> Result<(), Errno> {
 }
 
 /// Adds bytes to the end of a file in one write, and creates the file if need be.
-pub(super) fn append(path: &CStr, bytes: &[u8]) -> Result<(), Errno> {
+pub fn append(path: &CStr, bytes: &[u8]) -> Result<(), Errno> {
     const CREATE_OR_APPEND: usize = (linux::O_CREAT | linux::O_APPEND) as usize;
     // SAFETY: the kernel only reads the path and the slice.
     unsafe {

@@ -15,7 +15,7 @@ mod thread_exit;
 pub mod thread_table;
 
 pub use calls::*;
-pub use text::{Text, append_line, warn};
+pub use text::{Text, line_of, warn};
 pub use thread_exit::ThreadExit;
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]

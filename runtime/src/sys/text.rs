@@ -71,12 +71,8 @@ pub fn warn(message: fmt::Arguments<'_>) {
     super::calls::write_stderr(line_of(message).as_bytes());
 }
 
-/// Like [`warn`], but at the end of a file.
-pub fn append_line(path: &CStr, message: fmt::Arguments<'_>) -> Result<(), super::Errno> {
-    super::files::append(path, line_of(message).as_bytes())
-}
-
-fn line_of(message: fmt::Arguments<'_>) -> Text<LINE_BYTES> {
+/// `forerun: MESSAGE`, cut to fit, with its line end.
+pub fn line_of(message: fmt::Arguments<'_>) -> Text<LINE_BYTES> {
     let mut line = Text::<LINE_BYTES>::EMPTY;
     let _ = write!(line, "forerun: {message}");
     line.truncate(LINE_BYTES - 2);

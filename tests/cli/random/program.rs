@@ -5,11 +5,11 @@
 
 use crate::dice::Dice;
 
-const INDEX_ARRAYS: [&str; 7] = ["a", "a", "b", "c", "d", "queue", "twin"];
+const INDEX_ARRAYS: [&str; 7] = ["a", "a", "b", "c", "d", "queue", "alias"];
 /// The arrays that `reallocate` moves.
-const MOVABLE: [&str; 5] = ["a", "b", "key", "out", "twin"];
+const MOVABLE: [&str; 5] = ["a", "b", "key", "out", "alias"];
 const ARRAYS: &str =
-    "a b c d flag key divisor row risky_index risky_node maybe ptr nodes jagged queue out real twin";
+    "a b c d flag key divisor row risky_index risky_node maybe ptr nodes jagged queue out real alias";
 
 /// What a statement can see.
 #[derive(Clone, Default)]
@@ -119,7 +119,7 @@ impl Writer {
     }
 
     pub fn array(&self, name: &str) -> String {
-        format!("{}{}", self.prefix, if name == "twin" && self.restricted { "a" } else { name })
+        format!("{}{}", self.prefix, if name == "alias" && self.restricted { "a" } else { name })
     }
 
     fn element(&mut self, name: &str, scope: &Scope, depth: usize) -> String {
@@ -255,7 +255,7 @@ impl Writer {
         let set = |name: &str, value: &str| format!("SET({}[{ahead}], {value});", self.array(name));
         let statements = [
             set("a", &index),
-            set("twin", &index),
+            set("alias", &index),
             set("b", &index),
             set("flag", "0"),
             set("divisor", "0"),

@@ -1,10 +1,9 @@
 //! Writes the calls of companions.
 
-use std::mem::offset_of;
-
 use forerun_runtime::prefetch::scout::abi::{self, Companion, Header, Request};
 
 use super::{Design, Emitter};
+use crate::descriptor::{Field, Pointer, field};
 use crate::ir::{Block, Builder, Module, Predicate, Value};
 use crate::scout::place::Stage;
 use crate::scout::routine::Op;
@@ -32,28 +31,28 @@ impl Descriptor {
         Self { address: module.import(name), blank: module.zeros(size_of::<Companion>() as u64) }
     }
 
-    fn field(self, builder: &Builder, offset: usize) -> Value {
+    fn field(self, builder: &Builder, field: Field<Companion>) -> Value {
         let found = builder.select(builder.is_zero(self.address), self.blank, self.address);
-        builder.load_word(found, offset)
+        builder.read(Pointer::new(found), field)
     }
 
     /// Whether it is there, and stands for this function.
     fn stands_for(self, builder: &Builder, function: Value) -> Value {
-        let own = self.field(builder, offset_of!(Companion, function));
+        let own = self.field(builder, field!(Companion, function));
         let is_same = builder.compare(Predicate::LLVMIntEQ, own, builder.freeze(builder.to_word(function)));
         builder.and(is_same, builder.not(builder.is_zero(own)))
     }
 
     /// Whether it stands for this function, and has this one of the [`Companion::flags`].
     pub fn promises(self, builder: &Builder, function: Value, flag: u64) -> Value {
-        let flags = builder.and(self.field(builder, offset_of!(Companion, flags)), builder.number(flag));
+        let flags = builder.and(self.field(builder, field!(Companion, flags)), builder.number(flag));
         builder.and(self.stands_for(builder, function), builder.not(builder.is_zero(flags)))
     }
 }
 
 impl Callee {
     fn has_its_arguments(self, builder: &Builder) -> Value {
-        let read = self.descriptor.field(builder, offset_of!(Companion, arguments));
+        let read = self.descriptor.field(builder, field!(Companion, arguments));
         builder.is_zero(builder.and(read, builder.number(!self.arguments)))
     }
 }
@@ -80,13 +79,13 @@ impl Emitter<'_> {
     pub(super) fn write_request(&self, stage: &Stage, entry: Value, stop: Block) {
         let (builder, node, callee) =
             (self.builder, &self.routine.nodes[stage.node], self.design.callees[&stage.node]);
-        let function = self.get(node.operands[0]);
+        let (function, request) = (self.get(node.operands[0]), Pointer::<Request>::new(entry));
         if callee.is_library {
-            builder.store_any(entry, offset_of!(Request, function), function);
+            builder.write(request, field!(Request, function), function);
         } else {
             self.require(callee.descriptor.stands_for(builder, function), stop);
         }
-        builder.store_word(entry, offset_of!(Request, done), builder.number(0));
+        builder.write(request, field!(Request, done), builder.number(0));
         for (index, &id) in
             node.operands[1..].iter().enumerate().filter(|(index, _)| callee.arguments >> index & 1 == 1)
         {
@@ -114,13 +113,20 @@ impl Emitter<'_> {
         let less =
             builder.select(at_start, builder.number(abi::TRUST_START), builder.number(abi::TRUST_NONE));
         let trust = builder.select(self.trusts_all, builder.number(abi::TRUST_ALL), less);
-        let run = builder.to_pointer(callee.descriptor.field(builder, offset_of!(Companion, run)));
+        let run = builder.to_pointer(callee.descriptor.field(builder, field!(Companion, run)));
         self.require(builder.not(builder.is_zero(run)), self.exit);
-        builder.store_word(self.space, offset_of!(Header, fuel), builder.get(self.fuel));
+        builder.write(self.space, field!(Header, fuel), builder.get(self.fuel));
         builder.call_pointer(
             run,
-            &[self.space, self.after_queues(), self.queue(stage), builder.number(stage.stride), count, trust],
+            &[
+                self.space.value(),
+                self.after_queues(),
+                self.queue(stage),
+                builder.number(stage.stride),
+                count,
+                trust,
+            ],
         );
-        builder.set(self.fuel, builder.load_word(self.space, offset_of!(Header, fuel)));
+        builder.set(self.fuel, builder.read(self.space, field!(Header, fuel)));
     }
 }

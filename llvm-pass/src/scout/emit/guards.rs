@@ -1,11 +1,11 @@
 //! Writes a routine's loads, each behind the check that `prove` leaves it with.
 
 use std::collections::{BTreeSet, HashMap};
-use std::mem::offset_of;
 
 use forerun_runtime::prefetch::scout::abi::Extent;
 
 use super::Emitter;
+use crate::descriptor::{Pointer, field};
 use crate::facts::{around, base_of};
 use crate::ir::{Block, Builder, Likely, Predicate, Value, Variable};
 use crate::scout::routine::{Id, Op, Routine};
@@ -77,7 +77,7 @@ impl Emitter<'_> {
                     let is_sure = builder
                         .and(self.trusts_start, builder.truth(self.design.proofs.imminent.contains(&id)));
                     let arguments = [
-                        self.space,
+                        self.space.value(),
                         address,
                         builder.number(size_of_load(load)),
                         builder.resize(is_sure, builder.word, false),
@@ -85,8 +85,9 @@ impl Emitter<'_> {
                     let extent =
                         self.unit.module.call_runtime(builder, "__forerun_readable", &arguments, true);
                     self.require(builder.not(builder.is_zero(extent)), stop);
-                    builder.set(guard.start, builder.load_word(extent, offset_of!(Extent, start)));
-                    let bytes = builder.load_word(extent, offset_of!(Extent, bytes));
+                    let extent = Pointer::<Extent>::new(extent);
+                    builder.set(guard.start, builder.read(extent, field!(Extent, start)));
+                    let bytes = builder.read(extent, field!(Extent, bytes));
                     builder.set(guard.room, builder.sub(bytes, builder.number(guard.widest - 1)));
                 },
             );

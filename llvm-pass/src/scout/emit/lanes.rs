@@ -6,6 +6,7 @@ use std::mem::offset_of;
 use forerun_runtime::prefetch::scout::abi::Request;
 
 use super::Emitter;
+use crate::descriptor::{Pointer, field};
 use crate::facts;
 use crate::ir::{Block, Likely, Value};
 use crate::scout::flow;
@@ -25,7 +26,7 @@ impl Emitter<'_> {
         let next = nodes.iter().position(|&id| id == stage.node).map_or(0, |it| it + 1);
         if let Some(&result) = nodes.get(next).filter(|&&id| self.routine.nodes[id].op == Op::Result) {
             self.require(
-                builder.not(builder.is_zero(builder.load_word(entry, offset_of!(Request, done)))),
+                builder.not(builder.is_zero(builder.read(Pointer::new(entry), field!(Request, done)))),
                 done,
             );
             self.restore(result, entry, offset_of!(Request, result));
@@ -104,7 +105,7 @@ impl Emitter<'_> {
             Op::Return => {
                 let request = builder.get(self.request);
                 builder.store_any(request, offset_of!(Request, result), self.get(node.operands[0]));
-                builder.store_word(request, offset_of!(Request, done), builder.number(1));
+                builder.write(Pointer::new(request), field!(Request, done), builder.number(1));
             }
             Op::Wait | Op::Call => self.enqueue(id, done),
             _ => {}

@@ -12,7 +12,6 @@ mod guards;
 mod lanes;
 
 use std::collections::{BTreeSet, HashMap};
-use std::mem::offset_of;
 
 use forerun_runtime::prefetch::scout::abi::{self, Header, Request};
 
@@ -23,8 +22,9 @@ use super::place::{Stage, Stages};
 use super::prove::Proofs;
 use super::routine::{Id, Op, Routine, Span};
 use super::slice::Slice;
+use crate::descriptor::{Pointer, field};
 use crate::ir::{Block, Builder, Function, Likely, Predicate, Value, Variable};
-use crate::pass::Unit;
+use crate::unit::Unit;
 
 /// All that the earlier steps have found.
 pub struct Design {
@@ -47,7 +47,7 @@ struct Emitter<'a> {
     variables: HashMap<Id, Variable>,
     fixed: HashMap<Id, Value>,
     /// The thread's space, and the part of it from which this function's queues take.
-    space: Value,
+    space: Pointer<Header>,
     free: Value,
     /// Where each queue ends.
     ends: Vec<Variable>,
@@ -150,18 +150,16 @@ pub fn scout(unit: &Unit, owner: Function, design: &Design) -> Function {
         (builder.min(arguments[2], builder.number(abi::MAX_LANES)), builder.variable(word));
     builder.set(started, lanes);
     builder.when(builder.not(builder.is_zero(space)), Likely::NearlyAlways, || {
-        builder.store_word(
-            space,
-            offset_of!(Header, fuel),
-            builder.number(abi::FUEL_PER_LANE * abi::MAX_LANES),
-        );
-        builder.store_word(space, offset_of!(Header, lanes), lanes);
+        let header = Pointer::<Header>::new(space);
+        builder.write(header, field!(Header, fuel), builder.number(abi::FUEL_PER_LANE * abi::MAX_LANES));
+        builder.write(header, field!(Header, lanes), lanes);
         builder.call(batch, &[&[space, lanes], &arguments[3..]].concat());
-        builder.set(started, builder.load_word(space, offset_of!(Header, lanes)));
+        builder.set(started, builder.read(header, field!(Header, lanes)));
         module.call_runtime(builder, "__forerun_end_scout", &[space], false);
     });
     builder.leave(builder.get(started));
-    builder.finish(unit.manager);
+    // SAFETY: only the function itself is used again.
+    unsafe { builder.finish(unit.manager) };
     wrapper
 }
 
@@ -184,7 +182,7 @@ impl<'a> Emitter<'a> {
             routine,
             variables: nodes.iter().copied().filter(has_value).map(variable).collect(),
             fixed,
-            space,
+            space: Pointer::new(space),
             free,
             ends: design.stages.all.iter().map(|_| builder.variable(builder.pointer)).collect(),
             request: builder.variable(builder.pointer),
@@ -194,7 +192,7 @@ impl<'a> Emitter<'a> {
             trusts_start,
             exit: builder.new_block(),
         };
-        builder.set(emitter.fuel, builder.load_word(space, offset_of!(Header, fuel)));
+        builder.set(emitter.fuel, builder.read(emitter.space, field!(Header, fuel)));
         let used = builder.sub(builder.to_word(emitter.after_queues()), builder.to_word(space));
         emitter.require(
             builder.compare(Predicate::LLVMIntULE, used, builder.number(abi::SPACE_BYTES)),
@@ -295,7 +293,7 @@ impl<'a> Emitter<'a> {
         builder.jump(body).keep_rolled();
         // A queue may have grown by the time that the program gets to its present end.
         builder.at_end(loop_ends);
-        builder.store_word(self.space, offset_of!(Header, lanes), builder.sub(lanes, builder.get(left)));
+        builder.write(self.space, field!(Header, lanes), builder.sub(lanes, builder.get(left)));
         builder.jump(after);
         builder.at_end(after);
     }
@@ -340,8 +338,9 @@ impl<'a> Emitter<'a> {
             builder.jump(checks[stage.goes_back_to.unwrap_or(number + 1)]);
         }
         builder.at_end(self.exit);
-        builder.store_word(self.space, offset_of!(Header, fuel), builder.get(self.fuel));
+        builder.write(self.space, field!(Header, fuel), builder.get(self.fuel));
         builder.leave_void();
-        builder.finish(self.unit.manager);
+        // SAFETY: the emitter, which holds every handle into its function, ends here.
+        unsafe { builder.finish(self.unit.manager) };
     }
 }

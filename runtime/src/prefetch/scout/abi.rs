@@ -49,6 +49,15 @@ pub struct Header {
     pub lanes: u64,
 }
 
+/// The state of a scout whose loop keeps its position in a structure. It lies behind the scout's slot.
+#[repr(C)]
+pub struct LastBatch {
+    /// The position at which it ran.
+    pub position: u64,
+    /// How far the position moves on until its lanes are used up.
+    pub length: u64,
+}
+
 /// Memory that may be read.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

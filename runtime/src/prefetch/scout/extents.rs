@@ -47,7 +47,7 @@ impl Extent {
 
 impl Extents {
     /// Says that memory may have been released.
-    pub fn doubt(&mut self) {
+    pub fn expire(&mut self) {
         self.epoch += 1;
     }
 
@@ -148,7 +148,7 @@ mod tests {
                     Extent { start: BASE + (100 * number + start) * PAGE, bytes: pages * PAGE }
                 };
                 mappings = (0..30).map(mapping).collect();
-                extents.doubt();
+                extents.expire();
             }
             let is_mapped = |extent| mappings.iter().any(|it: &Extent| it.contains(extent));
             let wanted = Extent { start: BASE + scramble(step) % (3000 * PAGE), bytes: 1 + step % 64 };
@@ -172,7 +172,7 @@ mod tests {
             assert!((0..pages).all(|it| extents.find((BASE + order(it) * PAGE, 8), false, ask).is_some()));
             assert!(questions.get() < 400, "{} questions", questions.get());
             let before = questions.get();
-            extents.doubt();
+            extents.expire();
             assert_eq!(extents.find((BASE, 8), false, ask), Some(&mapping));
             assert_eq!(questions.get(), before + 1);
         }

@@ -40,7 +40,7 @@ impl Space {
             compiler_fence(SeqCst);
             // Beside other threads, all that is known is what the program is just about to read.
             if after_release || !mappings::is_single_threaded() {
-                (*space).extents.doubt();
+                (*space).extents.expire();
             }
             (*space).held = float::hold();
         }
