@@ -9,9 +9,9 @@ use std::ffi::CStr;
 use std::hash::Hasher;
 
 use fnv::FnvHasher;
-use forerun_profile::plan::Memory;
+use forerun_profile::plan::Plan;
 use forerun_profile::program::Allocation;
-use forerun_runtime::allocation::{self, ADVISED, FILLS_HEAP, MAPS, ZEROED};
+use forerun_runtime::allocation::{self, ADVISED, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, ZEROED};
 
 use crate::descriptor::words;
 use crate::identity::file_name;
@@ -131,8 +131,11 @@ impl Allocations {
         self.0.iter().map(|(described, _)| described.clone()).collect()
     }
 
-    /// Writes the hooks of stage 1 or, given the plan's part, of stage 2. Gives the functions that changed.
-    pub fn hook(&self, unit: &Unit, memory: Option<&Memory>) -> Vec<Function> {
+    /// Writes the hooks of stage 1 or, given a plan, of stage 2. Gives the functions that changed.
+    pub fn hook(&self, unit: &Unit, plan: Option<&Plan>) -> Vec<Function> {
+        let memory = plan.and_then(|plan| plan.memory.as_ref());
+        let heap_flags =
+            u64::from(plan.is_some_and(|plan| plan.drivers().next().is_some())) * KEEPS_HEAP_WHOLE;
         let (module, verb) = (unit.module, if memory.is_some() { "advise" } else { "note" });
         let planned: HashMap<_, _> =
             memory.iter().flat_map(|it| &it.allocations).map(|it| (it.site.key, it)).collect();
@@ -144,7 +147,7 @@ impl Allocations {
             let is_wanted = memory.is_none()
                 || planned.is_some()
                 || (has_wrappers && matches!(source, Source::Allocator(_)));
-            let own = if let Source::Allocator((.., flags)) = source { *flags } else { 0 };
+            let own = if let Source::Allocator((.., flags)) = source { flags | heap_flags } else { 0 };
             let (advice, bytes) = planned.map_or((0, 0), |it| {
                 (u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP, it.trained_bytes)
             });

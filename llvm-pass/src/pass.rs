@@ -55,9 +55,9 @@ pub fn run(
         Stage::Use(path) => {
             let plan = Plan::load(path).map_err(|error| error.to_string())?;
             let removed_pauses = remove_pauses(module);
-            let allocations = plan.memory.as_ref().map(|memory| (Allocations::find(&unit), memory));
+            let allocations = plan.memory.as_ref().map(|_| Allocations::find(&unit));
             let mut changed = prefetch::run(&unit, &plan, options.strict)?;
-            changed.extend(allocations.iter().flat_map(|(all, memory)| all.hook(&unit, Some(memory))));
+            changed.extend(allocations.iter().flat_map(|all| all.hook(&unit, Some(&plan))));
             if changed.is_empty() && allocations.is_none() {
                 return Ok(removed_pauses);
             }

@@ -24,13 +24,16 @@ pub const MAPS: u64 = 2;
 pub const ADVISED: u64 = 4;
 /// [`Site::flags`], from the plan: its small allocations fill a heap that is worth huge pages.
 pub const FILLS_HEAP: u64 = 8;
+/// [`Site::flags`], from the plan: the `brk` heap must stay one mapping. Advice would split it, and a scout that reads
+/// all over it would have to ask the kernel about each part.
+pub const KEEPS_HEAP_WHOLE: u64 = 16;
 
 /// A call that allocates, or a static array.
 #[repr(C)]
 pub struct Site {
     /// Names it across builds. It is never zero.
     pub key: u64,
-    /// Any of [`ZEROED`], [`MAPS`], [`ADVISED`] and [`FILLS_HEAP`].
+    /// Any of [`ZEROED`], [`MAPS`], [`ADVISED`], [`FILLS_HEAP`] and [`KEEPS_HEAP_WHOLE`].
     pub flags: u64,
     /// From the plan: its largest allocation in training.
     pub trained_bytes: u64,

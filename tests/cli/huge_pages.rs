@@ -1,6 +1,6 @@
 //! `forerun plan --huge-pages`: the hot and dense memory is advised, and no other.
 
-use forerun_profile::plan::Plan;
+use forerun_profile::plan::{Driver, Plan, Scout};
 
 use crate::support::{Project, for_each_clang};
 
@@ -60,4 +60,26 @@ fn nothing_is_advised_unless_the_plan_was_asked_to() {
         !project.read("plan.json").contains("allocations")
             && project.read("plan.json").contains("density_percent")
     );
+}
+
+/// A scout would have to ask the kernel about each part of a heap that advice had split.
+#[test]
+fn beside_a_scout_the_heap_is_not_split() {
+    let project = Project::new();
+    train(&project);
+    project.ok("forerun plan profile --huge-pages -o plan.json");
+    let mut plan = Plan::load(&project.path("plan.json")).unwrap();
+    for scouts in
+        [vec![], vec![Scout { driver: Some(Driver { lanes: 8, ..Driver::default() }), ..Scout::default() }]]
+    {
+        let splits = scouts.is_empty();
+        plan.functions.iter_mut().for_each(|function| function.scouts.clear());
+        plan.functions[0].scouts = scouts;
+        project.write("plan.json", plan.to_json());
+        let output = project.ok(
+            "forerun-cc -O2 -fforerun-use=plan.json tables.c -o app && GLIBC_TUNABLES=glibc.malloc.mmap_max=0 ./app 16",
+        );
+        assert_eq!(advised(&output).contains(&"hot"), splits && are_on_request(), "{output}");
+        assert_eq!(advised(&output).contains(&"mapped"), are_on_request(), "{output}");
+    }
 }

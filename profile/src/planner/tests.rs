@@ -268,7 +268,7 @@ fn a_recursion_is_the_region_only_if_it_has_a_prefetch_of_its_own() {
             profile(1, &[(chased(), &|_, t| BASE / 2 + step * t), (inner, &|_, t| scattered(t))]);
         let samples = only_function(&mut profile);
         samples.function.loops.push(Loop { parent: Some(0), instructions: 12, ..Loop::default() });
-        samples.function.loops[0].recursion = true;
+        (samples.function.loops[0].recursion, samples.function.loops[0].recurses) = (true, true);
         samples.loops.push(LoopSamples { entries: 10_000, ..samples.loops[0].clone() });
         samples.loops[0].bursts = vec![Burst { iterations: 3000, ..Burst::default() }];
         prefetch(&sites_of(&profile, GOVERNED)[1]).governed_loop

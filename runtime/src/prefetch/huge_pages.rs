@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use linux_raw_sys::general::MADV_NOHUGEPAGE;
 
 use super::settings;
-use crate::allocation::{ADVISED, Array, FILLS_HEAP, MAPS, Site, WRAPPER_HEADER, ZEROED};
+use crate::allocation::{ADVISED, Array, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, Site, WRAPPER_HEADER, ZEROED};
 use crate::sys;
 use crate::sys::pages::{self, HUGE_PAGE};
 
@@ -21,7 +21,7 @@ const UNUSED_PART: usize = 16;
 /// The huge pages' worth of address space in which a small allocation has been seen, by a hash.
 static SEEN: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; _];
 /// The latest of those that are not collapsed yet. Each thread's arena may be filling one.
-static FILLING: [AtomicU64; 16] = [const { AtomicU64::new(0) }; _];
+static FILLING: [AtomicU64; 32] = [const { AtomicU64::new(0) }; _];
 static NEXT_FILLING: AtomicUsize = AtomicUsize::new(0);
 /// All that the program has advised against lies between these.
 static SHUNNED: (AtomicU64, AtomicU64) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
@@ -104,6 +104,9 @@ fn pages_of(site: &Site, start: u64, bytes: u64) -> (u64, u64) {
 
 fn advise(site: &Site, start: u64, bytes: u64) {
     let (start, end) = pages_of(site, start, bytes);
+    if site.flags & KEEPS_HEAP_WHOLE != 0 && end <= pages::program_break() {
+        return (start..end).step_by(HUGE_PAGE as usize).for_each(heap_has_grown);
+    }
     let may_be_sparse = site.flags & ZEROED != 0 && bytes / FARTHEST_GROWTH > site.trained_bytes;
     let is_shunned = start < SHUNNED.1.load(Relaxed) && SHUNNED.0.load(Relaxed) < end;
     if !may_be_sparse && !is_shunned && pages::prefer_huge(start, end - start) {

@@ -38,6 +38,12 @@ pub fn collapse(start: u64) -> bool {
     advise(start, HUGE_PAGE, linux::MADV_COLLAPSE)
 }
 
+/// The end of the heap that `brk` grows.
+pub fn program_break() -> u64 {
+    // SAFETY: the kernel refuses this address, and answers with the present break.
+    unsafe { call(linux::__NR_brk, [0]) }.unwrap_or(0) as u64
+}
+
 /// Whether the system gives huge pages of our size on request, and only then.
 pub fn are_on_request() -> bool {
     let has = |path: &CStr, text: &[u8]| {
