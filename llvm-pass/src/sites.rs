@@ -102,7 +102,16 @@ pub fn find(function: Function, loops: &Loops, accesses: &[Value]) -> Vec<Site> 
 pub fn landmark(access: Value) -> Value {
     let address = access.access().map(|(address, _)| address).filter(|address| address.block().is_some());
     let following = std::iter::successors(access.next(), |instruction| instruction.next());
-    [access].into_iter().chain(address).chain(following).find(|it| it.location().1 > 0).unwrap_or(access)
+    // Loads that were merged from two branches have no line, but the addresses that they choose between do.
+    let chosen = address.into_iter().filter(|it| it.is(Opcode::LLVMPHI) || it.is(Opcode::LLVMSelect));
+    let merged = chosen.flat_map(Value::operands).filter(|it| it.ty().is_pointer() && it.opcode().is_some());
+    [access]
+        .into_iter()
+        .chain(address)
+        .chain(merged)
+        .chain(following)
+        .find(|it| it.location().1 > 0)
+        .unwrap_or(access)
 }
 
 pub fn locate(access: Value) -> Location {

@@ -85,10 +85,10 @@ fn outcome(decision: &Decision) -> String {
         Decision::Prefetch(Prefetch { generator: Generator::Scout { .. }, .. }) => {
             "prefetched by a scout".into()
         }
-        Decision::Prefetch(Prefetch { generator: Generator::Children, .. }) => "prefetched both ways".into(),
+        Decision::Prefetch(Prefetch { generator: Generator::Children, .. }) => "children prefetched".into(),
         Decision::Prefetch(prefetch) => format!("prefetched {} ahead", prefetch.distance),
         Decision::SharedWith(_) => "prefetched with another".into(),
-        Decision::Refused(reason) => format!("left: {}", reason.label()),
+        Decision::Refused(reason) => format!("not prefetched: {}", reason.label()),
     }
 }
 
@@ -144,7 +144,7 @@ impl Site<'_> {
     pub fn memory(&self) -> Option<String> {
         let Evidence { pages, density_percent, .. } = *self.evidence();
         let density = density_percent
-            .map(|percent| format!(", in an allocation that is {percent}% used"))
+            .map(|percent| format!("; its allocation fills {percent}% of the huge pages that it touches"))
             .unwrap_or_default();
         (pages > 0).then(|| format!("about {} of 4 KB{density}", counted(pages.into(), "page")))
     }
@@ -179,12 +179,12 @@ impl Site<'_> {
     pub fn cost(&self) -> String {
         let Evidence { accesses, latency, trips, .. } = *self.evidence();
         let kind = if self.samples.is_some_and(|it| it.writes) { " (with stores)" } else { "" };
-        format!(
-            "{}{kind} of {} on average, in a loop of {}",
-            counted(accesses, "access"),
-            counted(latency, "cycle"),
-            counted(trips, "iteration")
-        )
+        let each = if latency == 0 {
+            String::new()
+        } else {
+            format!(" of {} on average", counted(latency, "cycle"))
+        };
+        format!("{}{kind}{each}, in a loop of {}", counted(accesses, "access"), counted(trips, "iteration"))
     }
 
     /// Whether the overview lists it.

@@ -145,7 +145,7 @@ fn sites_come_by_stall_time_and_name_their_partner_or_their_remedy() {
     project.write("plan.json", plan_of("red\x1b[31m", sites));
     (project.sh("forerun report plan.json").succeeds())
         .stdout_has("prefetches 2 of 3 hot sites, with about 65%")
-        .stdout_has("#1    60%  a.c:2:1  prefetched with #3   in red\u{fffd}[31m\n#2    35%  a.c:3:1  left: could fault    in red")
+        .stdout_has("#1    60%  a.c:2:1  prefetched with #3           in red\u{fffd}[31m\n#2    35%  a.c:3:1  not prefetched: could fault  in red")
         .stdout_has("#1  60% of stall time  a.c:2:1  in red\u{fffd}[31m")
         .stdout_has("coverage 97% of the sampled addresses came again")
         .stdout_has("together with #3 at a.c:1:1")
@@ -175,9 +175,9 @@ fn it_opens_with_the_verdict_and_shows_inlined_code_once_where_it_was_called() {
         )
     );
     assert!(!run.stdout.contains("#2"));
-    (run.stdout_has("#1    90%  a.c:1:5  left: no later key  lists[key].data\n"))
+    (run.stdout_has("#1    90%  a.c:1:5  not prefetched: no later key  lists[key].data\n"))
         .stdout_has("inlined  from vec.h:1:21")
-        .stdout_has("on this line: 1 left: runs seldom");
+        .stdout_has("on this line: 1 not prefetched: runs seldom");
 }
 
 #[test]

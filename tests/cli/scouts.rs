@@ -82,3 +82,46 @@ fn a_missing_or_stale_half_costs_only_speed() {
         assert!(!runs_the_companion(&project), "{table}");
     }
 }
+
+#[test]
+fn a_companion_does_not_stand_for_a_function_that_replaces_its_own() {
+    for_each_clang(|project| {
+        let library =
+            |flags: &str| format!("forerun-cc -O2 -fPIC -shared {flags} search.c count.c -o libtree.so");
+        let run = |flags: &str| {
+            project.ok(&format!("$CLANG -O2 {flags} main.c ./libtree.so -o app && FORERUN_PREFETCH=on ./app"))
+        };
+        project.copy("tests/programs/interposed").ok(&library(""));
+        let expected = ["-DREPLACE", ""].map(run);
+        project.ok(&library("-fforerun-generate=profile"));
+        run("");
+        for plan in [plans::untimed(project, plans::DEFAULTS), plans::everything(&plans::trained(project))] {
+            project.write("plan.json", plan.to_json());
+            let build = project.sh(&library("-fforerun-use=plan.json -Rpass-analysis=forerun"));
+            build.succeeds().stderr_has("companion of search: exact").stderr_has("scout of count");
+            assert_eq!(["-DREPLACE", ""].map(run), expected);
+            project.ok("FORERUN_PREFETCH=on valgrind -q --tool=callgrind --callgrind-out-file=calls ./app");
+            assert!(project.read("calls").contains("search.companion"));
+        }
+    });
+}
+
+#[test]
+fn a_process_at_its_limit_of_mappings_takes_no_hole_for_readable() {
+    let project = Project::new();
+    project.write(
+        "probe.c",
+        r#"#include <stdio.h>
+        #include <sys/mman.h>
+        void *__forerun_stays_readable(char *start, char *end);
+        int main(void) {
+            char *pages = mmap(0, 3 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(pages + (1 << 16), 1 << 16, PROT_NONE);
+            puts(__forerun_stays_readable(pages, pages + (1 << 16)) ? "asked" : "cannot ask");
+            for (int n = 0; n < 1 << 21 && mmap(0, 4096, n % 2, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED; n++)
+                if (__forerun_stays_readable(pages, pages + (3 << 16))) return 1;
+        }"#,
+    );
+    project.write("plan.json", forerun_profile::plan::Plan::default().to_json());
+    assert_eq!(project.ok("forerun-cc -O2 -fforerun-use=plan.json probe.c -o probe && ./probe"), "asked\n");
+}

@@ -8,7 +8,10 @@ use inkwell::comdat::ComdatSelectionKind;
 use inkwell::module::Linkage;
 use inkwell::values::{AsValueRef, BasicValueEnum, GlobalValue};
 use inkwell::{AddressSpace, GlobalVisibility, ThreadLocalMode};
-use llvm_sys::core::{LLVMGetInitializer, LLVMGetSourceFileName};
+use llvm_sys::comdat::LLVMGetComdat;
+use llvm_sys::core::{
+    LLVMAddAlias2, LLVMGetInitializer, LLVMGetSourceFileName, LLVMGlobalGetValueType, LLVMSetLinkage,
+};
 use llvm_sys::prelude::{LLVMModuleRef, LLVMTypeRef};
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 
@@ -174,6 +177,18 @@ impl Module {
             global
         });
         Value(global.as_value_ref())
+    }
+
+    /// The address of this very body, even where another object's function of that name takes its place. Copies in a
+    /// comdat are alike and all but one are discarded, so they go by their name.
+    pub fn own_address(&self, function: Function) -> Value {
+        if !llvm!(LLVMGetComdat(function.0)).is_null() {
+            return function.value();
+        }
+        let ty = llvm!(LLVMGlobalGetValueType(function.0));
+        let alias = llvm!(LLVMAddAlias2(self.raw(), ty, 0, function.0, c"__forerun_body".as_ptr()));
+        llvm!(LLVMSetLinkage(alias, llvm_sys::LLVMLinkage::LLVMPrivateLinkage));
+        Value(alias)
     }
 
     /// Makes a constant structure of words that other modules can [import](Self::import). Of several with one name,

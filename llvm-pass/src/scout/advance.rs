@@ -49,7 +49,7 @@ impl Search<'_> {
                         Op::Carried => 2,
                         _ => 3,
                     });
-                    // A step is no good guess beside a way that moves it by an unknown amount, as a stack's top moves.
+                    // If an input of the phi cannot be computed, as with a stack's top, guess "unchanged" and never a step.
                     let known: Vec<_> = ways.iter().copied().filter(|&it| self.can_compute(it)).collect();
                     let stays = |it: &Id| matches!(routine.nodes[*it].op, Op::Carried | Op::Join(_));
                     let way = known.iter().copied().find(|it| known.len() == ways.len() || stays(it));

@@ -146,7 +146,7 @@ impl Scouts<'_> {
         let is_quiet = self.function.is_definitive() && !self.function.instructions().any(Value::may_release);
         let flags = u64::from(is_quiet) * abi::QUIET + u64::from(design.proofs.is_exact) * abi::EXACT;
         let words = words!(abi::Companion {
-            function: self.function.value(),
+            function: self.unit.module.own_address(self.function),
             run: run.value(),
             arguments: design.slice.live().map(bit).sum::<u64>(),
             flags: flags,

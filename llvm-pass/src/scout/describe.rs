@@ -18,7 +18,7 @@ use crate::sites::{Site, locate};
 const DRIVERS: usize = 3;
 /// So many calls of one kind in an iteration are worth overlapping with each other.
 const FEWEST_ALONE: usize = 4;
-/// A function that makes more calls is no mere way to a look-up.
+/// The most calls that a function may make and still count as a wrapper of a look-up.
 const MOST_CALLS: usize = 12;
 /// The instructions that fit into the time that a branch on data loses, on average, by being mispredicted.
 const CHOICE_INSTRUCTIONS: u32 = 15;

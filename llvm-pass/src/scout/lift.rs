@@ -248,7 +248,7 @@ impl Lifter<'_> {
                 }
                 let call = self.add(source, Op::Call, operands.clone(), Some(block));
                 self.lifted.calls.insert(source, call);
-                // A library function has no use for only some of its arguments.
+                // A library call's result needs all of its arguments.
                 let needed = if library_function(source).is_some() { operands } else { Vec::new() };
                 (if self.fits(source, 16) { Op::Result } else { Op::Unknown }, [vec![call], needed].concat())
             }

@@ -66,7 +66,8 @@ pub fn prove(
                     && all_ends(facts, function, None)
             }
         };
-    Proofs { is_exact, imminent: imminent(routine) }
+    let may_be_replaced = matches!(routine.span, Span::Body) && !function.is_definitive();
+    Proofs { is_exact, imminent: if may_be_replaced { BTreeSet::new() } else { imminent(routine) } }
 }
 
 /// Whether a node has the program's value if its operands have, and memory is unchanged.
@@ -112,7 +113,7 @@ fn imminent(routine: &Routine) -> BTreeSet<Id> {
                 && routine.closure([routine.nodes[id].operands[0]], |_| true).into_iter().all(is_fixed)
         }
     };
-    // A counter's scout starts behind its load, which must not have come after a release.
+    // A counter's scout runs after the counter's load. If the scan stops before that load, nothing is imminent.
     let mut has_started = !matches!(routine.span, Span::Calls(_));
     for instruction in first.source.instructions() {
         has_started |= matches!(routine.span, Span::Calls(counter) if counter.load == instruction);

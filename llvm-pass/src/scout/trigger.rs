@@ -35,7 +35,7 @@ impl Trigger {
 
     /// Writes it into the prefetching version of a region.
     ///
-    /// `gaps` are the places before which the program may have run on unseen, and `releases` the region's
+    /// `gaps` are the places before which code outside this version may have run, and `releases` the region's
     /// instructions that may free memory. `insert` writes code before an instruction.
     pub fn write(
         &self,

@@ -54,7 +54,7 @@ impl Reason {
             Self::HandPrefetched => "done by hand",
             Self::Unclonable => "cannot copy the loop",
             Self::TooFewSamples => "too few samples",
-            Self::CostsMore => "would cost more",
+            Self::CostsMore => "costs too much",
             Self::SmallShare => "small part of its loop",
             Self::InnerLoopGainsMore => "inner loop gains more",
             Self::CodeSize => "not worth the code",
@@ -112,7 +112,9 @@ impl Reason {
                 Some("move the hot loop into a function of its own"),
             ),
             Self::TooFewSamples => ("training sampled too few of its accesses", Some("train for longer")),
-            Self::CostsMore => ("working out its future address would cost about as much as it stalls", None),
+            Self::CostsMore => {
+                ("working out its future address would cost too much of what it could save", None)
+            }
             Self::SmallShare => ("its loop spends nearly all of its time on other things", None),
             Self::InnerLoopGainsMore => (
                 "a loop inside its own gains more if it is switched by itself, and switched loops do not nest",

@@ -11,7 +11,7 @@ use crate::samples::Profile;
 const FEWEST_SAMPLES: usize = 128;
 /// The cycles that a byte of the runtime's memory costs, in page faults and in the cache.
 const BYTE_CYCLES: f64 = 0.5;
-/// Making a region of every loop of a program has to save this share of its time.
+/// The price of code: making versions of all of a program's loops would be charged this share of its run time.
 const CODE_PRICE: f64 = 0.25;
 /// A smaller program's loops count as so many instructions, since they all fit the instruction cache anyway.
 const SMALL_PROGRAM: f64 = 8000.0;

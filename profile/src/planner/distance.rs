@@ -8,7 +8,7 @@ use crate::plan::{LookAhead, MAX_DISTANCE};
 
 /// Misses that queue behind each other and behind page walks take about this many times as long.
 const QUEUEING: f64 = 2.0;
-/// Nearer is never enough; farther only overruns the ends of loops, since a core has few miss buffers.
+/// The least and the greatest distance. A core has few miss buffers, so a greater one only overruns the ends of loops.
 const BOUNDS: (u32, u32) = (4, 32);
 /// The most for the last level of a chain, whose first level runs several times as far ahead.
 const CHAINED: u32 = 16;

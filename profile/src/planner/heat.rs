@@ -67,7 +67,7 @@ pub struct SiteHeat {
     pub hideable: f64,
     /// Those that it would hide on training's own input.
     pub hideable_now: f64,
-    /// The ways by which scouts get to it or, if something in particular keeps them away, that.
+    /// The routes by which scouts reach it. `obstacle` says why there are none, if that is known.
     pub routes: Vec<Route>,
     pub obstacle: Option<Reason>,
 }
@@ -89,7 +89,7 @@ impl LoopHeat {
     }
 }
 
-/// See [`LoopHeat::trips`]. A burst stands for iterations in proportion to how late it came.
+/// See [`LoopHeat::trips`]. Bursts grow further apart, so each is weighted by its position.
 fn trip_counts(sampled: &LoopSamples, mean: f64) -> Vec<(f64, f64)> {
     let mut counts = Vec::new();
     for burst in &sampled.bursts {

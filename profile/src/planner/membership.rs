@@ -1,6 +1,6 @@
 //! Decides which sites scouts fetch for.
 //!
-//! That is no choice of one site. A scout must fetch for every site that it loads from, or it would wait there, and
+//! Sites cannot be decided one by one. A scout must fetch for every site that it loads from, or it would wait there, and
 //! sites share its code. So each site is weighed together with those that it brings in, against what all of them
 //! would gain by other strategies, and the most valuable go first.
 

@@ -13,7 +13,7 @@ use crate::program::{Call, Motion, Scouting};
 
 /// The iterations of a batch. Fewer leave miss buffers idle as lanes end; more gain nothing.
 const LANES: u32 = 32;
-/// Those where each batch may have to ask the kernel what is readable, which more lanes then share.
+/// The lanes in a loop that may free memory: more, to share the cost of asking the kernel what is readable.
 const LANES_WHEN_ASKING: u32 = 128;
 /// The share of a site's stalls that a scout hides at best: its lanes still wait, together, and the program does
 /// not run meanwhile as it does beside a look-ahead.
@@ -88,8 +88,8 @@ fn size(heat: &Heat, way: &Scouting, row: Option<u32>) -> f64 {
             .fold(f64::from(way.instructions), |sum, &(id, each)| sum + f64::from(each) * trips(id))
 }
 
-/// The stall that a scout is to pay for itself by. Its cost is high and sure, so it trusts the projection onto a larger
-/// input only half way.
+/// The stall that a scout is to pay for itself by. Its cost is high and sure, so this is the geometric mean of
+/// the measured stall and the projected one.
 pub fn stall(heat: &Heat, site: usize) -> f64 {
     let sampled = &heat.sites[site];
     (sampled.hideable * sampled.hideable.min(sampled.hideable_now + FAINT * sampled.accesses)).sqrt()
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
         Self { heats, calls: Calls::new(heats), members: BTreeSet::new(), reached: BTreeSet::new() }
     }
 
-    /// Whether a call's result is what all ways to a site lack.
+    /// Whether every slice for a site needs the result of a call that has no companion.
     pub fn lacks_a_result(&self, (function, site): Goal) -> bool {
         let ways = &self.heats[function].site(site).scouting;
         !ways.is_empty() && ways.iter().all(|way| self.legs(function, way, DEEPEST).is_none())

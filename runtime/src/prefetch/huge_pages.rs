@@ -104,7 +104,7 @@ fn pages_of(site: &Site, start: u64, bytes: u64) -> (u64, u64) {
 
 fn advise(site: &Site, start: u64, bytes: u64) {
     let (start, end) = pages_of(site, start, bytes);
-    if site.flags & KEEPS_HEAP_WHOLE != 0 && end <= pages::program_break() {
+    if site.flags & KEEPS_HEAP_WHOLE != 0 && pages::is_in_the_heap(start, end) {
         return (start..end).step_by(HUGE_PAGE as usize).for_each(heap_has_grown);
     }
     let may_be_sparse = site.flags & ZEROED != 0 && bytes / FARTHEST_GROWTH > site.trained_bytes;

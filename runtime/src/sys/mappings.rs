@@ -10,7 +10,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::auxvec::AT_EXECFN;
-use linux_raw_sys::errno::{EINVAL, ENOMEM};
+use linux_raw_sys::errno::{EFAULT, EINVAL, ENOMEM};
 use linux_raw_sys::general::{__NR_mremap, __NR_rt_sigprocmask};
 
 use super::calls::{Errno, auxiliary, call, commit, page_bytes, release, reserve_uncommitted};
@@ -43,12 +43,14 @@ fn is_readable(start: u64, end: u64, top: u64) -> bool {
     if start as u64 >= end || end > top {
         return false;
     }
-    // SAFETY: the stack's highest page is in the way of the first call, and the second names no operation.
-    unsafe {
-        call(__NR_mremap, [start, end as usize - start, top as usize + page - start])
-            == Err(Errno::of(ENOMEM))
-            && call(__NR_rt_sigprocmask, [usize::MAX, last_word, 0, 8]) == Err(Errno::of(EINVAL))
-    }
+    // SAFETY: the stack's highest page is in the way.
+    let grow =
+        |start: usize, bytes| unsafe { call(__NR_mremap, [start, bytes, top as usize + page - start]) };
+    grow(start, end as usize - start) == Err(Errno::of(ENOMEM))
+        // SAFETY: it names no operation.
+        && unsafe { call(__NR_rt_sigprocmask, [usize::MAX, last_word, 0, 8]) } == Err(Errno::of(EINVAL))
+        // Near its limit of mappings, a process is told `ENOMEM` of any range, even of the page at zero.
+        && grow(0, page) == Err(Errno::of(EFAULT))
 }
 
 /// The stack's highest page, unless this kernel, or an emulator, answers otherwise than described above.

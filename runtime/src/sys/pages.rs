@@ -2,9 +2,10 @@
 
 use core::ffi::CStr;
 
+use linux_raw_sys::auxvec::AT_ENTRY;
 use linux_raw_sys::general as linux;
 
-use super::calls::{call, page_bytes};
+use super::calls::{auxiliary, call, page_bytes};
 use super::files;
 
 /// The only size of huge page that is asked for.
@@ -38,10 +39,10 @@ pub fn collapse(start: u64) -> bool {
     advise(start, HUGE_PAGE, linux::MADV_COLLAPSE)
 }
 
-/// The end of the heap that `brk` grows.
-pub fn program_break() -> u64 {
+/// Whether a range lies in the heap that `brk` grows, which follows the executable.
+pub fn is_in_the_heap(start: u64, end: u64) -> bool {
     // SAFETY: the kernel refuses this address, and answers with the present break.
-    unsafe { call(linux::__NR_brk, [0]) }.unwrap_or(0) as u64
+    auxiliary(AT_ENTRY) < start && unsafe { call(linux::__NR_brk, [0]) }.is_ok_and(|it| end <= it as u64)
 }
 
 /// Whether the system gives huge pages of our size on request, and only then.

@@ -72,7 +72,7 @@ impl Emitter<'_> {
     /// Sets the joins for an edge, and says whether all have a value on it.
     fn cross(&self, from: BlockId, to: BlockId) -> bool {
         let routine = self.routine;
-        // A cycle through a stage pays there.
+        // Only a cycle without a wait or a call burns fuel here. The others burn it when they leave their queue.
         let runs_on =
             |block: BlockId| !routine.blocks[block].nodes.iter().any(|&id| gives_way(&routine.nodes[id].op));
         if to <= from && runs_on(from) && flow::reachable(routine, to, |block, _| runs_on(block))[from] {

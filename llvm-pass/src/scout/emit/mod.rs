@@ -291,7 +291,7 @@ impl<'a> Emitter<'a> {
             design.steps.iter().map(|&(_, next)| self.advance(next, &mut computed, after)).collect();
         design.steps.iter().zip(values).for_each(|(&(carried, _), value)| self.set(carried, value));
         builder.jump(body).keep_rolled();
-        // A queue may have grown by the time that the program gets to its present end.
+        // The program may yet extend its work list, so only the lanes that started are reported.
         builder.at_end(loop_ends);
         builder.write(self.space, field!(Header, lanes), builder.sub(lanes, builder.get(left)));
         builder.jump(after);

@@ -10,14 +10,11 @@ use crate::planner::heat::Heat;
 const OVERLAP: f64 = 0.25;
 
 pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
-    let (own, host) = (heat.loop_of(site), heat.site(site).in_loop as usize);
+    // The first node of each search gets nothing.
+    let coverage = OVERLAP * heat.loop_of(site).over_iterations(|trips| 1.0 - trips.recip());
     let candidate = |instructions: u32| Candidate {
-        // The first node of each search gets nothing.
-        coverage: OVERLAP * own.over_iterations(|trips| 1.0 - trips.recip()),
         shortfall: Reason::ShortLoop,
-        instructions: f64::from(instructions) * heat.sites[site].accesses,
-        host,
-        ..at_each_access(heat, site, Generator::Children, 0.0, 0.0)
+        ..at_each_access(heat, site, Generator::Children, coverage, instructions.into())
     };
     Vec::from_iter(heat.site(site).children.map(candidate).map(Ok))
 }

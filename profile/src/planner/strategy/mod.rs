@@ -18,8 +18,9 @@ pub type Proposal = Result<Candidate, Reason>;
 
 type Strategy = fn(&Heat, usize, Options) -> Vec<Proposal>;
 
-const STRATEGIES: [Strategy; 5] =
-    [look_ahead::propose, nest::propose, replay::propose, scout::propose, children::propose];
+/// If none has a candidate, the first obstacle in this order is the reason that the user is given.
+const STRATEGIES: &[Strategy] =
+    &[look_ahead::propose, nest::propose, replay::propose, scout::propose, children::propose];
 
 /// A generator that takes a step of so many instructions at each access of a site.
 fn at_each_access(

@@ -10,7 +10,7 @@ use crate::planner::heat::{Heat, MEMORY_CYCLES};
 const STEP_INSTRUCTIONS: f64 = 8.0;
 /// A word of the log, and its part of the index.
 const ENTRY_BYTES: f64 = 10.0;
-/// How likely a walk is to repeat as often for another input, where the first walk is also the larger loss.
+/// A discount: on another input a walk may repeat less often, and its first pass is never prefetched.
 const CARRIES_OVER: f64 = 0.75;
 
 pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
