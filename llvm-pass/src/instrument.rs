@@ -348,13 +348,12 @@ impl<'a> Recorder<'a> {
 
     /// The same with less code, for a site that seldom sends.
     fn send_by_call(&self, site: usize, access: Value) {
-        let tag = self.builder.number(Kind::Access.tag() + (self.first_site + site) as u64);
-        send::record_by_call(
+        send::access_by_call(
             self.module,
             self.builder,
             self.thread,
             self.registration,
-            tag,
+            self.first_site + site,
             self.address(access),
         );
     }

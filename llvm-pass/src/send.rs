@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use forerun_runtime::record::abi::{self, Record, Thread};
+use forerun_runtime::record::event::Kind;
 
 use crate::descriptor::{Pointer, field, words};
 use crate::ir::{Builder, Likely, Module, Predicate, Value};
@@ -76,18 +77,20 @@ pub fn record(
     });
 }
 
-/// Does what [`record`] does, in a function that the module has once.
-pub fn record_by_call(
+/// Sends an access through a function that the module has once. That adds the kind to the site's number: LLVM would
+/// hoist each whole tag out of the caller's loops, into a stack slot of its own.
+pub fn access_by_call(
     module: &Module,
     builder: &Builder,
     thread: Pointer<Thread>,
     registration: Pointer<abi::Module>,
-    tag: Value,
-    value: Value,
+    site: usize,
+    address: Value,
 ) {
-    let arguments = [thread.value(), registration.value(), tag, value];
+    let arguments = [thread.value(), registration.value(), builder.number(site as u64), address];
     module.call_stub(builder, "__forerun_send", &arguments, false, |inner, given| {
-        record(module, inner, Pointer::new(given[0]), Pointer::new(given[1]), given[2], given[3]);
+        let tag = inner.add(given[2], inner.number(Kind::Access.tag()));
+        record(module, inner, Pointer::new(given[0]), Pointer::new(given[1]), tag, given[3]);
         inner.leave_void();
     });
 }
