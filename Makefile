@@ -6,7 +6,7 @@ RELEASE := $(TARGET)/release
 comma := ,
 LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup --list))
 
-.PHONY: build setup install test lint package test-install third-party bench-build help
+.PHONY: build setup install test lint package test-install test-tutorial third-party bench-build help
 .PHONY: random fuzz test-aarch64
 .PHONY: harness demo bench bench-off sweep bench-docs bench-record
 .NOTPARALLEL:
@@ -55,6 +55,11 @@ package: build ## Make a .deb and a tarball in target/dist
 
 test-install: package ## Install each package and the last commit outside the checkout, and use them
 	scripts/test-install "$(TARGET)/dist"
+
+test-tutorial: build ## Run the commands of docs/tutorial.md, which download a program
+	@scripts/setup --bench
+	sed -n '/^```sh/,/^```/{/^```/!p}' docs/tutorial.md >"$(TARGET)/tutorial.sh"
+	PATH="$(RELEASE):$$PATH" sh -e "$(TARGET)/tutorial.sh"
 
 third-party: build ## Run the test suites of SQLite, zstd, xz and PCRE2 in both stages
 	PATH="$(RELEASE):$$PATH" scripts/third-party "$(TARGET)/third-party" $(PROJECTS)
