@@ -81,6 +81,7 @@ pub const PROGRAMS: &[Program] = &[
         ],
         result_file: None,
     },
+    // A patch between a generated text and a revision of it.
     Program {
         name: "bsdiff",
         code: Code::External(&BSDIFF),
@@ -94,6 +95,7 @@ pub const PROGRAMS: &[Program] = &[
         }],
         result_file: Some("patch"),
     },
+    // Compresses, transposes, adds and multiplies a random matrix with six entries a column.
     Program {
         name: "csparse",
         code: Code::External(&CSPARSE),
@@ -101,6 +103,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "order 3,000,000", "3000000,1")],
         result_file: None,
     },
+    // Cuts a cubic lattice, numbered at random, into 8 parts.
     Program {
         name: "metis",
         code: Code::External(&METIS),
@@ -111,6 +114,7 @@ pub const PROGRAMS: &[Program] = &[
         }],
         result_file: Some("graph.part.8"),
     },
+    // Sorts the suffixes of a generated text.
     Program {
         name: "divsufsort",
         code: Code::External(&DIVSUFSORT),
@@ -121,6 +125,7 @@ pub const PROGRAMS: &[Program] = &[
         }],
         result_file: Some("suffixes"),
     },
+    // Builds a random graph with 8 edges a vertex, and ranks it.
     Program {
         name: "igraph-pagerank",
         code: Code::External(&IGRAPH),
@@ -128,6 +133,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "800,000 vertices", "800000,1,pagerank")],
         result_file: None,
     },
+    // Builds such a graph, and searches it six times.
     Program {
         name: "igraph-bfs",
         code: Code::External(&IGRAPH),
@@ -135,6 +141,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "600,000 vertices", "600000,1,bfs")],
         result_file: None,
     },
+    // Trains the default classifier on random examples with 20 features each.
     Program {
         name: "liblinear",
         code: Code::External(&LIBLINEAR),
@@ -142,6 +149,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "600,000 examples", "600000,1000000,1")],
         result_file: None,
     },
+    // liblzma at preset 9 compresses a generated text.
     Program {
         name: "xz",
         code: Code::External(&XZ),
@@ -149,6 +157,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[Input { files: &[("text", Text(7_000_000))], ..input("large", "7 MB", "text") }],
         result_file: None,
     },
+    // Searches a random 3-SAT formula for a fixed number of propagations.
     Program {
         name: "minisat",
         code: Code::External(&MINISAT),
@@ -156,6 +165,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "500,000 variables", "500000,5000000,1")],
         result_file: None,
     },
+    // Indexes a random genome, and maps noisy reads of 4,000 bases.
     Program {
         name: "minimap2",
         code: Code::External(&MINIMAP2),
@@ -169,6 +179,7 @@ pub const PROGRAMS: &[Program] = &[
         }],
         result_file: None,
     },
+    // Parses a package index, inverts its dependencies and prints it.
     Program {
         name: "jsoncpp",
         code: Code::External(&JSONCPP),
@@ -179,6 +190,7 @@ pub const PROGRAMS: &[Program] = &[
         }],
         result_file: None,
     },
+    // Builds a network of tables and strings, and searches it three times.
     Program {
         name: "lua",
         code: Code::External(&LUA),
@@ -186,6 +198,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[Input { files: NETWORK, ..input("large", "500,000 people", "network.lua,500000,1") }],
         result_file: None,
     },
+    // Counts the placements of N queens with a decision diagram.
     Program {
         name: "buddy",
         code: Code::External(&BUDDY),
@@ -193,6 +206,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[input("large", "12 queens", "12,10000000,1")],
         result_file: None,
     },
+    // A control: compresses a generated text.
     Program {
         name: "bzip2",
         code: Code::External(&BZIP2),
@@ -200,6 +214,7 @@ pub const PROGRAMS: &[Program] = &[
         measure: &[Input { files: &[("text", Text(16_000_000))], ..input("large", "16 MB", "-c,text") }],
         result_file: None,
     },
+    // A control: loads, indexes, joins and sorts two tables in memory.
     Program {
         name: "sqlite",
         code: Code::External(&SQLITE),

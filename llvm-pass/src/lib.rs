@@ -1,4 +1,28 @@
-//! The clang plugin.
+//! The clang plugin. It is empty without a feature: `cargo test -p forerun-llvm-pass --features llvm19`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `ir` | A view of LLVM, through inkwell, llvm-sys and `shim/`. What deletes code is `unsafe`. |
+//! | `descriptor` | Typed access to the runtime's structures |
+//! | `loops`, `sites` | Finds and describes loops and sites |
+//! | `strips` | Makes the versions of a loop, and runs them in strips of iterations |
+//! | `exempt` | The functions that get no code of ours |
+//! | `identity` | Names and hashes a function |
+//! | `instrument`, `callgraph`, `send` | Stage 1: loops, calls, and the inlined code that sends a record |
+//! | `look_ahead` | Finds an address's computation in one loop nest, proves it safe, and repeats it |
+//! | `scout` | The same through searches and calls, on a representation of its own: slice, prove, place, emit |
+//! | `allocations` | Hooks the calls of allocators, for huge pages |
+//! | `prefetch` | Stage 2: regions, the switch between versions, and the lowering of generators |
+//! | `thread_table` | Replaces our thread-local pointers in a library |
+//! | `attributes` | Withdraws inferred attributes that our stores make false |
+//!
+//! A function is analysed first, with all that is needed noted down, and only then changed. New code keeps its values
+//! in variables, which become registers at the end. Every changed module goes through LLVM's verifier.
+//!
+//! Each thread has one pointer for each stage and plan. In an executable it is a thread-local variable. In a library it
+//! is an entry of a hash table keyed by the thread register, because `dlopen` has little room for initial-exec
+//! variables and the other TLS models may call malloc. Where compiling and linking are separate commands, `-fPIC`
+//! stands for a library.
 #![cfg(feature = "plugin")]
 
 #[cfg(feature = "llvm19")]

@@ -5,6 +5,19 @@
 //! Those that do not are the ones where LLVM would have removed a call that has to be counted.
 //! After the loops are instrumented, the markers become sends. A function that calls none sends its entry
 //! and its exit as one record.
+//!
+//! On its own the program keeps its call tree itself, in its file; under `forerun record` it only sends. A function that calls
+//! none sends its entry and exit as one record.
+//!
+//! - Tail calls stay jumps, except the first of a chain, so a chain of any length takes one more frame.
+//! - A signal handler counts for the function that it interrupts, or for the caller of one that calls none.
+//! - Calls are not counted within an `ifunc` resolver, a program's own `memcpy` or another function that the runtime
+//!   calls, or whatever these call in their source file.
+//! - A context deeper than 128 calls, or beyond the first 262,144, is printed as `...;caller;callee`.
+//! - The child of a fork inherits the innermost 192 frames.
+//! - After `swapcontext`, or in a C++20 coroutine, calls count for the function that resumed it.
+//! - Such a build can be planned from, but a call that must be counted cannot be removed. Where LLVM would have
+//!   merged or hoisted one, or turned recursion into a loop, stage 2 finds other code and skips the function.
 
 mod tail_calls;
 

@@ -12,6 +12,12 @@
 //! for the program's. Garbage may be poison, so it is frozen wherever more than a prefetch depends on it.
 //! A division gets a divisor that cannot trap, and a call is repeated only if it can do nothing but compute.
 //! Floating-point arithmetic can trap or set a flag, so it is repeated only on the operands that the program will give it.
+//!
+//! What may release memory is a call that may free, unmap or synchronise, inline assembly, a volatile access, or an atomic
+//! operation other than a relaxed update. One test serves all the loads of a short row, or at small fixed offsets from one address.
+//! A value that `Reached` relies on is read before the program reads it, since the program may then reuse its place for another type.
+//! A repeated call needs no more of the processor than its caller does. A `const` function without a visible body is repeated only on
+//! the very arguments that the program is sure to give it.
 
 use std::collections::HashMap;
 

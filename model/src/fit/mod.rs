@@ -5,6 +5,26 @@
 //! that reaches the end of the tape goes on to predict the input, which then only needs comparing.
 //!
 //! The invariant: the archive, the tape and the open end, with the exceptions, give the input.
+//!
+//! # The steps
+//!
+//! 1. An exact test, `T[i+2p] - 2T[i+p] + T[i] == 0`, finds periods among the literals.
+//! 2. A guessed loop is checked against the addresses, so rows of one or two accesses fold in. It is kept if it has three
+//!    intervals and shortens the description.
+//! 3. When no exact loop is left, the same search runs with outliers allowed, and then with partial intervals.
+//! 4. If the stream looks like the pieces of one perfect nest, the stride-guided search of Andión, Rodríguez, Kandemir and
+//!    Touriño looks for it, with a budget.
+//!
+//! # Departures from the papers
+//!
+//! | The papers | Here |
+//! |---|---|
+//! | Fig. 2 of Clauss, Kenmei and Beyler ranks periods by autocorrelation and drops those below 0.1. It is cubic, and covers adjacent intervals of constant size only. | That cut-off rejects true periods, even of a constant. `paper.rs` keeps the algorithm, with correlation as an order only. The default method is linear and covers all four cases. |
+//! | A phase has at least three intervals, though Example 1's inner loop has two. | Two suffice inside another loop, or when each is a loop itself and the second is the first moved. |
+//! | Loops have affine lower bounds. | The lower bound is substituted into the address, so `for j = i to n` prints as `for t2 = 0 to n - t1`. |
+//! | Coefficients are linear in each index, and every address must fit. | Polynomials, tiles and exceptions. |
+//! | The hybrid model is written by hand. | It is discovered. |
+//! | The stride-guided search takes one access at a time. | Folding finds the same nests a row at a time; the search only takes what is too small to fold. |
 
 mod affine;
 mod archive;

@@ -1,4 +1,16 @@
 //! Tells the columns of a table that has no header. Where the values allow two readings, it is refused.
+//!
+//! | A file in which | May be |
+//! |---|---|
+//! | the first column is more like data than the second: more varied, better aligned, higher, with longer steps | instruction and address, or the reverse |
+//! | the second column is small, or rises like a clock | pairs, or an address with a size or a time |
+//! | the first column is decimal, and rises with repeats | pairs, or a time and an address |
+//! | the first column has different decimal numbers, some below 4,096, and a space follows | numbered sites, Ramulator's counts or Dinero's labels |
+//!
+//! Write-backs on some lines identify a Ramulator trace. Small numbers before addresses with `0x` are taken for sites if
+//! each one's addresses lie clearly closer together than the whole trace's. Likewise refused, elsewhere, are a gem5 trace
+//! whose last two fields are equally like a clock, and binary words that are not like addresses or have a small field at a
+//! fixed period.
 
 use super::evidence::{Column, PAGE, SEVERAL};
 use super::fields::{self, Line, hex_digits, is_access_kind, is_name, is_number, quoted, words};

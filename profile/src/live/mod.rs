@@ -5,6 +5,10 @@
 //! [policy] to add, retire and move them. When a process has ended, its file gets a summary.
 //!
 //! Everything in the shared memory is untrusted: the application may have overwritten any of it.
+//!
+//! The paper's processor had hardware queues between its cores. Ordinary ones have none, hence the rings. The shared memory has no
+//! name, so it cannot be left behind, and only its owner can open it. A child finds it through `FORERUN_RECORDER` and the recorder's
+//! entry in `/proc`; without either, it samples on its own.
 
 mod memory;
 mod monitor;

@@ -1,4 +1,9 @@
-//! The raw profile: a header, then chunks. All numbers are little-endian words.
+//! The raw profile: a header, then chunks. All numbers are little-endian words of 64 bits.
+//!
+//! The header is rewritten after each chunk, so a chunk cut short by a kill is ignored, while a file cut short later is
+//! noticed. The process maps rings and call trees and changes them in place, so their contents have no checksum, and the
+//! reader checks each record. It refuses a chunk over 1 GB. If a process outlives `forerun record`, its summary goes into
+//! a file of its own, in this format. `event.rs` defines the records, which pack to about two bytes for a regular access.
 
 use crate::sys::Errno;
 
@@ -6,7 +11,7 @@ use crate::sys::Errno;
 pub const MAGIC: u64 = u64::from_le_bytes(*b"FORERUNP");
 /// The version of the file, and of the recorder's shared memory.
 ///
-/// Version 2 added the leaf calls, and took a summary's accesses out of its JSON.
+/// Version 2 has no allocations. Version 1 also has no record for a leaf call, and keeps a summary's accesses in its JSON.
 pub const VERSION: u64 = 3;
 /// How a profile's name ends.
 pub const EXTENSION: &str = "forerun";
@@ -118,7 +123,7 @@ pub mod chunk {
     pub const FUNCTIONS: u64 = 2;
     /// Encoded records. The detail is the ring's position after the last, or zero if they bypassed it.
     pub const RECORDS: u64 = 3;
-    /// What `forerun record` made of the process's records.
+    /// What `forerun record` made of the process's records: JSON, then the sampled accesses, packed.
     pub const SUMMARY: u64 = 4;
     /// A list of [`Allocation`](super::Allocation), written at exit. A later one replaces an earlier one.
     pub const ALLOCATIONS: u64 = 5;
