@@ -180,7 +180,8 @@ pub fn table(results: &Results) -> String {
         });
         Vec::from_iter(counted.filter_map(|(.., figures)| Some(figures[column]?.speedup)))
     };
-    let summaries: [(&str, fn(&[f64]) -> f64); 2] = [
+    type Summary = fn(&[f64]) -> f64;
+    let summaries: [(&str, Summary); 2] = [
         ("geometric mean", |all| (all.iter().map(|it| it.ln()).sum::<f64>() / all.len() as f64).exp()),
         ("worst", |all| all.iter().copied().fold(f64::MAX, f64::min)),
     ];
