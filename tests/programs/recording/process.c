@@ -123,7 +123,10 @@ int main(int argc, char **argv) {
     forerun_resume();
     walks(10);
   }
-  SCENE("outlive") if (fork()) return 0;
+  SCENE("outlive") if (fork()) {
+    wait_for("ready"); /* The recorder knows a child only once it has recorded. */
+    return 0;
+  }
   if (!strcmp(argv[1], "linger") || !strcmp(argv[1], "outlive")) {
     walks(10);
     close(creat("ready", 0666));
