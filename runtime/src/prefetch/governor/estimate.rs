@@ -67,6 +67,12 @@ impl Estimate {
         side != 0
     }
 
+    /// Lets one pair replace all others. The change stays in the variance, in case the others were right.
+    pub fn overrule(&mut self, advantage: i64) {
+        let squares = advantage.pow(2) + (advantage - self.mean()).pow(2);
+        *self = Self { weight: ONE, sum: advantage, squares, ..Self::new(self.prior) };
+    }
+
     /// The likeliest advantage.
     pub fn mean(&self) -> i64 {
         (self.sum * ONE + self.prior * PRIOR_WEIGHT) / (self.weight + PRIOR_WEIGHT)
@@ -75,6 +81,12 @@ impl Estimate {
     /// The mean less its standard error.
     pub fn lower_bound(&self) -> i64 {
         self.mean() - (self.variance() * ONE / self.weight.max(PRIOR_WEIGHT)).isqrt()
+    }
+
+    /// What may be booked. A loss counts from the lower bound, and a gain only as far as it is clear.
+    pub fn proven(&self) -> i64 {
+        let (mean, bound) = (self.mean(), self.lower_bound());
+        bound.min((mean - OUTLIER * (mean - bound)).max(0))
     }
 
     /// Whether more pairs are unlikely to change the mean's sign.

@@ -8,11 +8,15 @@
 //!
 //! - It opens with [`START`] or [`START_TO_LEARN`], and earns its share of all time.
 //! - A trial that ends with the original as the best arm is charged its whole time.
-//! - Any other time is settled after the next pair, at the lower bound of what prefetching saves, or loses.
+//! - Any other time is settled after the next pair, at what prefetching is proven to save, or may lose.
 //! - No trial starts on an empty account, and no rest with prefetches is longer than the account could lose.
 //!
 //! Time can lose no more than itself, so the account is never overdrawn by more than one trial. This is
 //! exact for what was timed. For a rest it holds as far as randomly placed pairs stand for the run.
+//!
+//! The branch predictor is trained on the arm that ran last for long, which can feign a gain. So each time that the
+//! account has grown fourfold, it buys an audit: a trial in which the plain arm has a long warm-up. If that
+//! arm then wins against all expectation, the earlier pairs were unfair and are dropped.
 //!
 //! A generator that is learning cannot win yet. It runs for as long as the account pays.
 
@@ -30,6 +34,8 @@ pub const START: u64 = 1 << 24;
 pub const START_TO_LEARN: u64 = 4 * START;
 /// The cycles of an epoch: a hundred cache misses, or 250 ticks of a 24 MHz timer.
 pub const EPOCH: u64 = 1 << 15;
+/// The cycles of a usual warm-up.
+const WARM_UP: u64 = EPOCH / 4;
 /// The longest rest, in trials. Then trials take a negligible part of what prefetching gains.
 const LONGEST_REST: u64 = 256;
 /// The advantage that a rival needs, which is 1.5% of the time.
@@ -92,6 +98,8 @@ struct Trial {
     spent: [u64; 3],
     measured: [u64; 3],
     learning: bool,
+    /// Whether the plain arm had a long warm-up.
+    is_audit: bool,
 }
 
 /// One thread's governor for one region.
@@ -103,6 +111,8 @@ pub struct Governor {
     /// Cycles that may still be lost, and how many a trial needs to start.
     account: i64,
     stake: i64,
+    /// The account at the last audit.
+    audited: i64,
     /// The cycles of the last rest, if it prefetched, which the next pair settles.
     unsettled: u64,
     /// The cycles of the next rest.
@@ -128,6 +138,7 @@ impl Governor {
             random: seed,
             account: start as i64,
             stake: 0,
+            audited: 0,
             unsettled: 0,
             rest: 0,
             gain: Estimate::new(advantage(100, 100 - expected_percent.min(100))),
@@ -165,7 +176,12 @@ impl Governor {
         let (trial, arm) = (&mut self.trial, self.order.arm);
         self.order = match self.order.role {
             Role::WarmUp => {
-                trial.spent[trial.running] += cycles;
+                // A long warm-up is paid for at once, so that it does not stretch the rests.
+                if self.order.cycles > WARM_UP {
+                    (self.account, trial.is_audit) = (self.account - cycles as i64, true);
+                } else {
+                    trial.spent[trial.running] += cycles;
+                }
                 Order { arm, role: Role::Epoch, cycles: EPOCH }
             }
             Role::Epoch => {
@@ -201,7 +217,13 @@ impl Governor {
         let position = (PLAIN..=NEIGHBOUR).filter(|it| waiting >> it & 1 != 0).nth(drawn).unwrap_or(PLAIN);
         (self.trial.running, self.trial.waiting) = (position, waiting & !(1 << position));
         let arms = [Arm::Plain, Arm::Prefetch(self.shift), Arm::Prefetch(self.neighbour())];
-        Order { arm: arms[position], role: Role::WarmUp, cycles: EPOCH / 4 }
+        let mut cycles = WARM_UP;
+        if position == PLAIN && self.prefetches && !self.learning && self.account / 4 > self.audited {
+            self.audited = self.account;
+            // The geometric mean grows without end, yet takes an ever smaller part of the gain.
+            cycles += (self.account as u64).saturating_mul(EPOCH).isqrt();
+        }
+        Order { arm: arms[position], role: Role::WarmUp, cycles }
     }
 
     fn neighbour(&self) -> i8 {
@@ -209,7 +231,7 @@ impl Governor {
     }
 
     fn conclude(&mut self) -> Order {
-        let Trial { spent, measured, learning, .. } = self.trial;
+        let Trial { spent, measured, learning, is_audit, .. } = self.trial;
         let over_plain = |position: usize| advantage(measured[PLAIN], measured[position]);
         // Pairs from while a generator was learning say nothing of what it does afterwards.
         let mut is_news = core::mem::replace(&mut self.learning, learning) != learning;
@@ -217,7 +239,10 @@ impl Governor {
             self.gain.restart();
         }
         let is_outlier = self.gain.observe(over_plain(PRESENT));
-        let proven = self.gain.lower_bound().min(if is_outlier { over_plain(PRESENT) } else { ONE });
+        if is_audit && is_outlier && over_plain(PRESENT) < 0 {
+            self.gain.overrule(over_plain(PRESENT));
+        }
+        let proven = self.gain.proven().min(if is_outlier { over_plain(PRESENT) } else { ONE });
         is_news |= is_outlier;
         is_news |= spent[NEIGHBOUR] > 0 && self.tune(advantage(measured[PRESENT], measured[NEIGHBOUR]));
         let wins = if self.prefetches { self.gain.mean() > 0 } else { self.gain.lower_bound() > MARGIN };

@@ -8,6 +8,8 @@ const SEEDS: u64 = 12;
 const SECOND: u64 = 3_000_000_000;
 /// What a call of the runtime takes.
 const CALL_CYCLES: f64 = 150.0;
+/// The cycles in which the branch predictor learns a version. It forgets the other one ten times as slowly.
+const PREDICTOR_CYCLES: f64 = 300_000.0;
 
 struct Dice(u64);
 
@@ -37,6 +39,8 @@ struct Loop<'a> {
     learning: (u64, f64),
     /// The chance for each million cycles that a neighbour takes the processor for a millisecond.
     preemption: f64,
+    /// The cycles that mispredicted branches add to an iteration of each version, until it has run for a while.
+    cold: [f64; 2],
     tick: u64,
     expected_percent: u64,
 }
@@ -50,6 +54,7 @@ impl<'a> Loop<'a> {
             trips: u64::MAX >> 8,
             learning: (0, 1.0),
             preemption: 0.0,
+            cold: [0.0; 2],
             tick: 1,
             expected_percent: 50,
         }
@@ -85,6 +90,7 @@ fn simulate(a_loop: Loop, plain_cycles: u64, seed: u64) -> Run {
     let mut run = Run { plain: 0.0, governed: 0.0, best: Arm::Plain, most_learned: 0, start };
     let (dice, mut done, mut learned, mut clock) = (&mut Dice(seed), 0, 0, 0.0);
     let cost = if a_loop.shape == Shape::Counted { a_loop.trips } else { 1 };
+    let mut warmth = [0.0_f64; 2];
     while run.plain < plain_cycles as f64 {
         let (order, asks) = (governor.order(), done % a_loop.trips == 0);
         let (iterations, in_strips) = match pacer.grant(a_loop.shape, order, 32, if asks { cost } else { 0 })
@@ -105,6 +111,10 @@ fn simulate(a_loop: Loop, plain_cycles: u64, seed: u64) -> Run {
             run.plain += plain * iterations as f64 / 8.0;
             cycles += own * iterations as f64 / 8.0;
         }
+        let version = usize::from(order.arm != Arm::Plain);
+        cycles += a_loop.cold[version] * (1.0 - warmth[version]) * iterations as f64;
+        warmth[version] = (warmth[version] + cycles / PREDICTOR_CYCLES).min(1.0);
+        warmth[1 - version] = (warmth[1 - version] - cycles / PREDICTOR_CYCLES / 10.0).max(0.0);
         (run.governed, done) = (run.governed + cycles, done + iterations);
         learned += if is_learning { iterations } else { 0 };
         run.most_learned = run.most_learned.max(learned);
@@ -186,6 +196,13 @@ fn a_heavy_tail_hides_no_gain_and_feigns_none() {
     assert!(check(Loop::new(&|at, _| (pareto(at), pareto(at) / 1.5))) >= 1.35);
     check(Loop::new(&|at, _| (pareto(at), pareto(at) * 1.05)));
     check(Loop::new(&|at, _| (pareto(at), pareto(at) * 1.5)));
+}
+
+#[test]
+fn a_trained_branch_predictor_feigns_no_gain_and_hides_no_large_one() {
+    let speedup = |plain: f64| check(Loop { cold: [12.0, 6.0], ..Loop::new(&|_, _| (plain, 5.5)) });
+    assert!(speedup(4.0) >= 0.99);
+    assert!(speedup(20.0) >= 0.95 * 20.0 / 5.5);
 }
 
 #[test]
