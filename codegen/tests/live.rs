@@ -246,14 +246,35 @@ fn a_random_nest_is_bound_at_any_size_and_from_any_place() {
     assert!(inexact.len() <= 1, "{inexact:?}");
 }
 
+fn tetrahedra(side: u64) -> Vec<u64> {
+    let planes = (0..40).flat_map(|block| (0..side).map(move |i| (block, i)));
+    let rows = planes.flat_map(|(block, i)| (0..=i).map(move |j| (block, i, j)));
+    rows.flat_map(|(b, i, j)| (0..=j).map(move |k| BASE + 64 * (((b * side + k) * side + j) * side + i)))
+        .collect()
+}
+
+#[test]
+fn a_binding_that_was_cut_short_and_given_up_spoils_no_later_trial() {
+    let (nest, stream) = (forerun_model::fit(&tetrahedra(12)).parametric().unwrap(), tetrahedra(20));
+    let later_trial = |machine: &mut Machine| {
+        machine.runtime().resume();
+        machine.surprises = 0;
+        machine.prefetches(&stream[4000..4400]);
+        machine.surprises
+    };
+    let afresh = later_trial(&mut Machine::of(&nest, 32));
+    // The first loops of a tetrahedron are too short to tell apart.
+    for (start, length) in (0..6).flat_map(|start| (4..48).step_by(4).map(move |length| (start, length))) {
+        let mut machine = Machine::of(&nest, 32);
+        machine.prefetches(&stream[start..][..length]);
+        machine.runtime().give_up();
+        let surprises = later_trial(&mut machine);
+        assert!(surprises <= afresh, "{surprises} against {afresh}, after {length} accesses from {start}");
+    }
+}
+
 #[test]
 fn a_nest_finds_its_place_after_accesses_went_by_unseen() {
-    let tetrahedra = |side: u64| -> Vec<u64> {
-        let planes = (0..40).flat_map(|block| (0..side).map(move |i| (block, i)));
-        let rows = planes.flat_map(|(block, i)| (0..=i).map(move |j| (block, i, j)));
-        rows.flat_map(|(b, i, j)| (0..=j).map(move |k| BASE + 64 * (((b * side + k) * side + j) * side + i)))
-            .collect()
-    };
     let nest = forerun_model::fit(&tetrahedra(12)).parametric().unwrap();
     let (stream, mut machine) = (tetrahedra(20), Machine::of(&nest, 32));
     assert_eq!(machine.exact(&stream[..20_000], 32, 10_000), 1.0);

@@ -45,7 +45,7 @@ pub trait Generator {
     /// Says that accesses went by unseen.
     fn resume(&mut self) {}
 
-    /// Returns the memory of what it has learned, which has not paid.
+    /// Drops what it has learned, which has not paid, and returns its memory.
     fn give_up(&mut self) {}
 
     /// Checks the predictions since the last call, and binds the numbers anew if they failed.

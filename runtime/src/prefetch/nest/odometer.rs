@@ -374,6 +374,12 @@ impl Generator for Odometer {
         (self.is_lost, self.surprises, self.live.differences[0]) = (true, 0, 0);
     }
 
+    fn give_up(&mut self) {
+        // A gap keeps the coefficients, so those of a binding that it cut short would spoil every later trial.
+        let shape = self.shape;
+        self.start(&shape);
+    }
+
     fn review(&mut self) -> Review {
         // It takes a few rows to find its place.
         Review { warm_up: 2 * self.distance, ..Review::NOTHING }
