@@ -223,7 +223,7 @@ impl Builder {
         // `memory` with the value zero is `memory(none)`.
         for name in ["memory", "nounwind", "willreturn"] {
             let attribute =
-                llvm!(LLVMCreateEnumAttribute(self.context, super::value::attribute_kind(name), 0));
+                llvm!(LLVMCreateEnumAttribute(self.context, super::handles::attribute_kind(name), 0));
             llvm!(LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, attribute));
         }
         Value(call)

@@ -8,7 +8,7 @@ use llvm_sys::LLVMAttributeFunctionIndex;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
-use super::value::attribute_kind;
+use super::handles::attribute_kind;
 use super::{Block, Function, Opcode, Value, llvm};
 
 unsafe extern "C" {

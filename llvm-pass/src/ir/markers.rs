@@ -6,7 +6,7 @@ use llvm_sys::LLVMAttributeFunctionIndex;
 use llvm_sys::core::*;
 use llvm_sys::prelude::{LLVMAttributeRef, LLVMContextRef};
 
-use super::value::{attribute_kind, text};
+use super::handles::{attribute_kind, text};
 use super::{Block, Builder, Function, Module, Value, llvm};
 
 /// `memory(inaccessiblemem: readwrite)`, which has had this encoding since LLVM 16.

@@ -9,17 +9,20 @@ mod analyses;
 mod builder;
 mod calls;
 mod edit;
+mod function;
+mod handles;
 mod markers;
 mod module;
 mod registers;
+mod types;
 mod value;
 
 pub use analyses::{Analyses, Manager, Step};
 pub use builder::{Builder, Likely, Variable};
 pub use edit::{Remark, clone_blocks, remark};
+pub use handles::{Block, Function, Type, Value};
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMOpcode as Opcode};
 pub use module::{Module, Word};
-pub use value::{Block, Function, Type, Value};
 
 /// Calls a function of LLVM that deletes no object to which a handle may lead. One that does gets an `unsafe` block
 /// of its own, in an `unsafe` method.

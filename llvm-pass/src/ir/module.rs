@@ -15,7 +15,7 @@ use llvm_sys::core::{
 use llvm_sys::prelude::{LLVMModuleRef, LLVMTypeRef};
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 
-use super::value::text;
+use super::handles::text;
 use super::{Function, Type, Value, llvm};
 
 unsafe extern "C" {
