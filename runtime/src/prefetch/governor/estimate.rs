@@ -80,18 +80,21 @@ impl Estimate {
 
     /// The mean less its standard error.
     pub fn lower_bound(&self) -> i64 {
-        self.mean() - (self.variance() * ONE / self.weight.max(PRIOR_WEIGHT)).isqrt()
+        self.mean() - self.standard_error()
     }
 
     /// What may be booked. A loss counts from the lower bound, and a gain only as far as it is clear.
     pub fn proven(&self) -> i64 {
-        let (mean, bound) = (self.mean(), self.lower_bound());
-        bound.min((mean - OUTLIER * (mean - bound)).max(0))
+        self.lower_bound().min((self.mean() - OUTLIER * self.standard_error()).max(0))
     }
 
     /// Whether more pairs are unlikely to change the mean's sign.
     pub fn is_clear(&self) -> bool {
-        self.mean().abs() > OUTLIER * (self.mean() - self.lower_bound())
+        self.mean().abs() > OUTLIER * self.standard_error()
+    }
+
+    fn standard_error(&self) -> i64 {
+        (self.variance() * ONE / self.weight.max(PRIOR_WEIGHT)).isqrt()
     }
 
     fn variance(&self) -> i64 {

@@ -136,6 +136,15 @@ impl Odometer {
         odometer
     }
 
+    /// Goes back to the numbers of training, with no place in the nest.
+    fn start_afresh(&mut self) {
+        for (place, &number) in self.numbers.iter_mut().zip(self.shape.numbers.iter().cycle()) {
+            *place = number;
+        }
+        self.resume();
+        self.is_bound = false;
+    }
+
     fn innermost(&self) -> usize {
         (self.shape.depth as usize).clamp(1, DEPTH) - 1
     }
@@ -355,11 +364,7 @@ impl Odometer {
 impl Generator for Odometer {
     fn start(&mut self, shape: &Shape) {
         self.shape = *shape;
-        for (place, &number) in self.numbers.iter_mut().zip(shape.numbers.iter().cycle()) {
-            *place = number;
-        }
-        self.resume();
-        self.is_bound = false;
+        self.start_afresh();
     }
 
     fn aim(&mut self, distance: u64) {
@@ -376,8 +381,7 @@ impl Generator for Odometer {
 
     fn give_up(&mut self) {
         // A gap keeps the coefficients, so those of a binding that it cut short would spoil every later trial.
-        let shape = self.shape;
-        self.start(&shape);
+        self.start_afresh();
     }
 
     fn review(&mut self) -> Review {
@@ -393,8 +397,7 @@ impl Generator for Odometer {
         self.surprises += 1;
         self.in_a_row = if self.live.differences[0] == self.successor { self.in_a_row + 1 } else { 0 };
         if self.surprises > MOST_SURPRISES {
-            let shape = self.shape;
-            self.start(&shape);
+            self.start_afresh();
             if core::mem::take(&mut self.in_a_row) > MOST_SURPRISES / 2 {
                 self.passing = LET_PASS;
                 return;
