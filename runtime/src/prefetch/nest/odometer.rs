@@ -59,7 +59,10 @@ pub struct Odometer {
     is_lost: bool,
     /// Whether the coefficients are this run's, from before a gap.
     is_bound: bool,
+    /// The surprises since it last started afresh; those ever, and how many they were at the last review.
     surprises: u32,
+    total: u32,
+    reviewed: u32,
     /// The address that should follow the last surprise, and the surprises in a row that did not get so far.
     successor: u64,
     in_a_row: u32,
@@ -125,6 +128,8 @@ impl Odometer {
             is_lost,
             is_bound: false,
             surprises: 0,
+            total: 0,
+            reviewed: 0,
             successor: 0,
             in_a_row: 0,
             passing: 0,
@@ -169,15 +174,21 @@ impl Odometer {
         self.add(phase, slot, value.wrapping_sub(self.get(phase, slot)));
     }
 
-    /// The address at a point, or its `order`th difference along the innermost loop.
-    fn difference(&self, point: Point, order: u64) -> u64 {
-        let innermost = self.innermost();
-        let term = |(number, powers): (usize, &u64)| {
-            let own = binomial(point.at(innermost), (powers >> (2 * innermost) & 3).checked_sub(order)?);
-            let outer = (0..innermost).map(|level| binomial(point.at(level), powers >> (2 * level) & 3));
-            Some(outer.fold(own, u64::wrapping_mul).wrapping_mul(self.get(point.phase, number)))
-        };
-        self.powers().iter().enumerate().filter_map(term).fold(0, u64::wrapping_add)
+    /// The address at a point, and its differences along the innermost loop.
+    fn differences(&self, point: Point) -> [u64; DEGREE + 1] {
+        let (innermost, mut sums) = (self.innermost(), [0_u64; DEGREE + 1]);
+        for (term, &powers) in self.powers().iter().enumerate() {
+            let (mut product, mut outer) = (self.get(point.phase, term), powers & ((1 << (2 * innermost)) - 1));
+            while outer != 0 {
+                let level = outer.trailing_zeros() as usize / 2;
+                product = product.wrapping_mul(binomial(point.at(level), outer >> (2 * level) & 3));
+                outer &= !(3 << (2 * level));
+            }
+            for (sum, k) in sums.iter_mut().zip((0..=powers >> (2 * innermost) & 3).rev()) {
+                *sum = sum.wrapping_add(product.wrapping_mul(binomial(point.at(innermost), k)));
+            }
+        }
+        sums
     }
 
     /// A loop's trip count as its formula gives it, which may be below one.
@@ -258,7 +269,7 @@ impl Odometer {
             return Point::origin(known.unwrap_or_else(|| self.new_phase(latest.phase, address)));
         }
         let levels = || (self.anchored..=innermost).rev();
-        let exact = levels().find(|&level| self.difference(latest.next(level), 0) == address);
+        let exact = levels().find(|&level| self.differences(latest.next(level))[0] == address);
         // A short loop could take any address for its second. So one that was due to end is taken to have ended.
         let fits = |&level: &usize| {
             known.is_none()
@@ -277,7 +288,7 @@ impl Odometer {
             }
             let point = latest.next(level);
             if exact.is_none() {
-                self.interpolate(point, level, address.wrapping_sub(self.difference(point, 0)));
+                self.interpolate(point, level, address.wrapping_sub(self.differences(point)[0]));
             }
             return point;
         }
@@ -312,7 +323,7 @@ impl Odometer {
     fn cursor(&self, point: Point, previous: u64) -> Cursor {
         let innermost = self.innermost();
         Cursor {
-            differences: core::array::from_fn(|order| self.difference(point, order as u64)),
+            differences: self.differences(point),
             left: self.count(point, innermost).wrapping_sub(point.at(innermost)),
             phase: point.phase as u64,
             previous,
@@ -385,8 +396,10 @@ impl Generator for Odometer {
     }
 
     fn review(&mut self) -> Review {
+        let is_surprised = core::mem::replace(&mut self.reviewed, self.total) != self.total;
+        let learning = is_surprised && self.total < MOST_SURPRISES;
         // It takes a few rows to find its place.
-        Review { warm_up: 2 * self.distance, ..Review::NOTHING }
+        Review { learning, warm_up: 2 * self.distance, ..Review::NOTHING }
     }
 
     fn surprise(&mut self, live: u64) {
@@ -394,7 +407,7 @@ impl Generator for Odometer {
             self.passing -= 1;
             return;
         }
-        self.surprises += 1;
+        (self.surprises, self.total) = (self.surprises + 1, self.total.saturating_add(1));
         self.in_a_row = if self.live.differences[0] == self.successor { self.in_a_row + 1 } else { 0 };
         if self.surprises > MOST_SURPRISES {
             self.start_afresh();
