@@ -8,7 +8,7 @@ LLVM_VERSIONS = $(or $(subst $(comma), ,$(FORERUN_LLVM)),$(shell scripts/setup -
 
 .PHONY: build setup install test lint package test-install test-tutorial third-party bench-build help
 .PHONY: random fuzz test-aarch64
-.PHONY: harness demo bench bench-off sweep bench-docs bench-record
+.PHONY: harness demo bench bench-off bench-stalls sweep bench-docs bench-record
 .NOTPARALLEL:
 
 build: setup ## Build the commands into target/release
@@ -83,6 +83,10 @@ bench: harness ## Compare forerun with its rivals; ONLY, BUILDS, INPUTS, ROUNDS 
 bench-off: harness ## Count the instructions that forerun adds with prefetching off; ONLY narrows it
 	@scripts/setup --bench
 	@$(HARNESS) off --only $(ONLY)
+
+bench-stalls: harness ## Compare each plan's stall share with perf's samples; ONLY narrows it
+	@scripts/setup --bench
+	@$(HARNESS) stalls --only $(ONLY)
 
 sweep: harness ## Time kernels from L1 to main memory; ONLY, ROUNDS and STEP narrow it
 	@$(HARNESS) sweep $(SELECTION)

@@ -13,6 +13,7 @@ mod off;
 mod recording;
 mod results;
 mod shell;
+mod stalls;
 mod sweep;
 mod timing;
 mod workshop;
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
 
+use catalog::{PROGRAMS, Program};
 use workshop::Workshop;
 
 #[derive(Parser)]
@@ -48,13 +50,40 @@ enum Verb {
     /// Compare builds of whole programs
     Bench(bench::Args),
     /// Count the instructions that forerun adds with prefetching off, and fail if they are too many
-    Off(off::Args),
+    Off(Programs),
+    /// Compare each plan's share of time spent waiting for memory with perf's samples
+    Stalls(Programs),
     /// Time kernels on data from the first cache level to main memory
     Sweep(Selection),
     /// Measure what profiling costs: sampled, complete, and for call graphs
     Recording(Selection),
     /// Put the results so far into docs/benchmarks.md
     Docs,
+}
+
+#[derive(clap::Args)]
+struct Programs {
+    /// Programs to run [default: all]
+    #[arg(long, num_args = 0.., value_name = "NAME")]
+    only: Vec<String>,
+}
+
+impl Programs {
+    /// Prints a table with the row that `row` adds for each program. It may add one and still fail.
+    fn tabulate(
+        self,
+        header: &[&str],
+        mut row: impl FnMut(&Program, &mut Vec<Vec<String>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut lines = vec![header.iter().map(|&it| it.into()).collect()];
+        let selection = Selection { only: self.only, rounds: None, step: None };
+        let job = |program: &Program| row(program, &mut lines);
+        let outcome = selection.for_each(PROGRAMS, |it| it.name, Program::suits_this_processor, job);
+        if lines.len() > 1 {
+            print!("{}", results::table(&lines));
+        }
+        outcome
+    }
 }
 
 /// What part of a benchmark to run.
@@ -113,7 +142,8 @@ fn main() -> ExitCode {
     let outcome = Workshop::open(cli.tools, cli.out).and_then(|workshop| match cli.verb {
         Verb::Demo => bench::demo(&workshop),
         Verb::Bench(args) => bench::run(&workshop, &args),
-        Verb::Off(args) => off::run(&workshop, args),
+        Verb::Off(programs) => off::run(&workshop, programs),
+        Verb::Stalls(programs) => stalls::run(&workshop, programs),
         Verb::Sweep(selection) => sweep::run(&workshop, &selection),
         Verb::Recording(selection) => recording::run(&workshop, &selection),
         Verb::Docs => docs::update(&workshop),

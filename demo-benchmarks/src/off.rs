@@ -6,27 +6,18 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::builds::{self, Build};
-use crate::catalog::{PROGRAMS, Program};
+use crate::catalog::Program;
 use crate::compile::EXECUTABLE;
-use crate::results::table;
 use crate::timing::Trial;
 use crate::workshop::{Workshop, read};
-use crate::{Selection, shell};
+use crate::{Programs, shell};
 
 /// The most that forerun may add to the plain build's instructions.
 const LIMIT_PERCENT: f64 = 0.5;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Programs to count [default: all]
-    #[arg(long, num_args = 0.., value_name = "NAME")]
-    only: Vec<String>,
-}
-
-pub fn run(workshop: &Workshop, args: Args) -> Result<()> {
+pub fn run(workshop: &Workshop, programs: Programs) -> Result<()> {
     shell::run(Command::new("valgrind").arg("--version"))?;
-    let mut lines = vec![["program", "input", "plain", "forerun, off", "added"].map(String::from).to_vec()];
-    let job = |program: &Program| {
+    programs.tabulate(&["program", "input", "plain", "forerun, off", "added"], |program, lines| {
         let (plain, expected) = count(workshop, program, Build::Plain)?;
         let (off, result) = count(workshop, program, Build::Forerun)?;
         ensure!(result == expected, "the plain build and forerun's give different results");
@@ -38,13 +29,7 @@ pub fn run(workshop: &Workshop, args: Args) -> Result<()> {
             format!("{:+.3}%", added_percent(plain, off)),
         ]);
         check(plain, off)
-    };
-    let selection = Selection { only: args.only, rounds: None, step: None };
-    let outcome = selection.for_each(PROGRAMS, |program| program.name, Program::suits_this_processor, job);
-    if lines.len() > 1 {
-        print!("{}", table(&lines));
-    }
-    outcome
+    })
 }
 
 /// The instructions and the result of a run on the training input. The counts for each function stay in the

@@ -20,6 +20,7 @@ use crate::sites::locate;
 use crate::unit::Unit;
 
 const TAG: &CStr = c"forerun-allocation";
+const ADVICE_TAG: &CStr = c"forerun-advice";
 
 /// An allocator: the start of its name, the arguments whose product is the size, and its site's flags.
 type Allocator = (&'static str, &'static [usize], u64);
@@ -118,6 +119,7 @@ impl Allocations {
             for (number, (call, source)) in function.instructions().filter_map(source).enumerate() {
                 call.set_tag(TAG, add(function.value(), number, call, source));
             }
+            function.instructions().filter(|it| is_advice(*it)).for_each(|call| call.set_tag(ADVICE_TAG, 0));
         }
         for (array, bytes) in
             unit.module.zeroed_variables().into_iter().filter(|it| it.1 >= allocation::LARGE_IN_TRAINING)
@@ -182,7 +184,7 @@ impl Allocations {
                         builder.resize(value, builder.word, false)
                     }
                 };
-                if memory.is_some() && is_advice(call) && unit.functions.contains(&function) {
+                if memory.is_some() && call.tag(ADVICE_TAG).is_some() {
                     builder.before(call);
                     module.call_directly(
                         &builder,
@@ -227,8 +229,8 @@ impl Allocations {
 }
 
 fn is_advice(call: Value) -> bool {
-    let arguments = call.call_arguments();
+    let is_word = |it: &Value| it.ty().is_pointer() || it.ty().bits().is_some();
     call.callee().is_some_and(|callee| matches!(&*callee.value().name(), "madvise" | "posix_madvise"))
-        && arguments.len() == 3
-        && arguments.iter().all(|it| it.ty().is_pointer() || it.ty().bits().is_some())
+        && call.call_arguments().len() == 3
+        && call.call_arguments().iter().all(is_word)
 }

@@ -74,13 +74,16 @@ fn instrument_loops(unit: &Unit, folder: &Path, allocations: Vec<program::Alloca
                 loops.all.len(),
                 Shape::Tested { header: function.entry(), way_in: None, is_body: true },
             ));
-            described.loops.push(sites::describe_body(function, &loops));
         }
+        let body = (!shapes.is_empty()).then_some(loops.all.len());
+        described.loops.extend(body.map(|_| sites::describe_body(function, &loops)));
         drop(loops);
-        if !shapes.is_empty() {
+        if let Some(body) = body {
             function.keep_tail_calls();
             let builder = Builder::new(function);
             let recorder = Recorder::new(module, &builder, function, registration, first_loop, first_site);
+            builder.before(recorder.body);
+            recorder.count_entry(body);
             recorder.instrument(&shapes, &sites);
             // SAFETY: the sites and shapes of this function are not used again, only counted.
             unsafe { builder.finish(unit.manager) };

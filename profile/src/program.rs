@@ -86,7 +86,7 @@ impl Location {
     }
 }
 
-/// A loop, or a function's body, whose iterations are its calls.
+/// A loop, or a function's body. A body's entries are its calls, and so are its iterations if it has sites.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Loop {

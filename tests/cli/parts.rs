@@ -34,3 +34,27 @@ fn loops_on_a_split_stack_stay_in_their_function() {
     let of_gather: Vec<_> = symbols.lines().filter(|symbol| symbol.contains("gather")).collect();
     assert!(!of_gather.is_empty() && !of_gather.concat().contains(".prefetching"), "{symbols}");
 }
+
+#[test]
+fn with_prefetching_off_a_call_goes_to_the_untouched_copy() {
+    let project = Project::new();
+    project.write(
+        "caller.c",
+        r#"#include <stdio.h>
+        __attribute__((noinline)) void tell(void) { printf("%p\n", (char *)__builtin_return_address(0) - 1); }
+        int index_of[4096], values[4096];
+        __attribute__((noinline)) int gather(int n) {
+            int sum = 0;
+            for (int i = 0; i < n; i++) sum += values[index_of[i]];
+            return tell(), sum + 1;
+        }
+        int main(int argc, char **argv) { return gather(4000 + argc) + gather(argc) - 2; }"#,
+    );
+    project.ok("forerun-cc -O2 -fforerun-generate=profile caller.c; ./a.out");
+    project.write("plan.json", plans::everything(&plans::trained(&project)).to_json());
+    project.ok("forerun-cc -O2 -no-pie -fforerun-use=plan.json caller.c");
+    for (mode, copy) in [("off", "gather.untouched\n"), ("on", "gather.versions\n")] {
+        let callers = format!("FORERUN_PREFETCH={mode} ./a.out | addr2line -f -e a.out | grep gather");
+        assert_eq!(project.ok(&callers), copy.repeat(2));
+    }
+}

@@ -13,6 +13,8 @@
 //! | `// prefetches` | The function that starts here has a prefetch instruction. |
 //! | `// prefetches: N apart` | It has none, and the part that was moved out of it has so many. |
 //! | `// same code` | The function that starts here has exactly the plain build's machine code. |
+//! | `// untouched copy` | It has an entry gate, and the copy behind that has exactly the plain build's machine code. |
+//! | `// no untouched copy` | It has no such copy. |
 
 use crate::plans;
 use crate::support::{Project, clangs, repository};
@@ -32,14 +34,21 @@ fn routines<'a>(remarks: &'a str, line: &str) -> Vec<&'a str> {
 }
 
 /// The assembly of the function whose definition starts on a line of source, or of a part of it.
-fn code<'a>(assembly: &'a str, line: &str, part: &str) -> Vec<&'a str> {
+fn code<'a>(assembly: &'a str, line: &str, part: &str) -> Vec<String> {
     let name = function_name(line);
     assert!(assembly.contains(&format!("\n{name}:")), "{name} is not in the assembly");
     let from = assembly.split_once(&format!("\n{name}{part}:")).map_or("", |(_, from)| from);
     let lines = from.lines().take_while(|line| !line.starts_with(".Lfunc_end")).map(str::trim);
     // Labels and line numbers are counted through the whole file.
     let of_debugging = |line: &str| [".loc", ".Ltmp", "#", "//"].iter().any(|start| line.starts_with(start));
-    lines.filter(|line| !of_debugging(line)).collect()
+    let without_function_number = |line: &str| match line.split_once(".LBB") {
+        Some((before, label)) => {
+            format!("{before}{}", label.trim_start_matches(|it: char| it.is_ascii_digit()))
+        }
+        None => line.into(),
+    };
+    let without_comment = |line: &'a str| line.split(" # ").next().unwrap_or(line).trim_end();
+    lines.filter(|line| !of_debugging(line)).map(without_comment).map(without_function_number).collect()
 }
 
 /// The expectations of a file that do not hold.
@@ -73,7 +82,7 @@ fn check(project: &Project, name: &str) -> Vec<String> {
     for (line, number) in source.lines().zip(1..) {
         let place = format!("{name}:{number}:");
         let said: Vec<_> = remarks.lines().filter(|remark| remark.starts_with(&place)).collect();
-        let is_prefetch = |it: &&str| it.starts_with("prefetch") || it.starts_with("prfm");
+        let is_prefetch = |it: &String| it.starts_with("prefetch") || it.starts_with("prfm");
         let count = |part| code(&prefetching, line, part).into_iter().filter(is_prefetch).count();
         for expectation in line.split("// ").skip(1).map(str::trim) {
             let holds = match expectation.split_once(": ").unwrap_or((expectation, "")) {
@@ -84,11 +93,13 @@ fn check(project: &Project, name: &str) -> Vec<String> {
                 ("no routine", text) => {
                     !routines(&remarks, line).iter().any(|routine| routine.contains(text))
                 }
-                ("prefetches", "") => count("") + count(".prefetching") > 0,
+                ("prefetches", "") => count("") + count(".versions") + count(".prefetching") > 0,
                 ("prefetches", apart) => {
-                    count("") == 0 && format!("{} apart", count(".prefetching")) == apart
+                    count("") + count(".versions") == 0 && format!("{} apart", count(".prefetching")) == apart
                 }
                 ("same code", _) => code(&prefetching, line, "") == code(&plain, line, ""),
+                ("untouched copy", _) => code(&prefetching, line, ".untouched") == code(&plain, line, ""),
+                ("no untouched copy", _) => code(&prefetching, line, ".untouched").is_empty(),
                 _ => panic!("{place} {expectation:?} is no expectation"),
             };
             expectations += 1;

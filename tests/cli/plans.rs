@@ -59,6 +59,7 @@ pub fn plan(
         build: function.build.clone(),
         sites: choose(function).into_iter().map(site).collect(),
         scouts: Vec::new(),
+        entry_gate: false,
     };
     Plan { governor, functions: functions.iter().map(planned).collect(), ..Plan::default() }
 }
@@ -95,7 +96,8 @@ pub fn stateful() -> [Generator; 4] {
     [Generator::Replay, triangles(), cycle(3), stride(64)]
 }
 
-/// A governed plan that gives each site each look-ahead, a scout, and the next of the generators with state.
+/// A governed plan that gives each site each look-ahead, a scout, and the next of the generators with state, and each
+/// function an entry gate.
 pub fn everything(functions: &[Function]) -> Plan {
     let mut stateful = stateful().into_iter().cycle();
     let mut plan = plan(functions, true, |function| {
@@ -117,6 +119,7 @@ pub fn everything(functions: &[Function]) -> Plan {
         prefetches
     });
     add_scouts(&mut plan, functions, &mut Dice(0), |_| true);
+    plan.functions.iter_mut().for_each(|function| function.entry_gate = true);
     plan
 }
 
@@ -176,6 +179,7 @@ pub fn forced(functions: &[Function], governor: bool, seed: u64) -> Plan {
     for site in plan.functions.iter_mut().flat_map(|function| &mut function.sites) {
         site.evidence.trips = dice.pick(&[4, 100, 100_000]);
     }
+    plan.functions.iter_mut().for_each(|function| function.entry_gate = dice.one_in(2));
     plan
 }
 

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::ptr;
 
-use llvm_sys::LLVMCallConv::{LLVMCCallConv, LLVMFastCallConv};
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMTailCallKind, LLVMTypeKind};
@@ -351,12 +350,8 @@ impl Builder {
                 .into_iter()
                 .for_each(|attribute| llvm!(LLVMAddCallSiteAttribute(call.0, index, attribute)));
         }
-        // A mere hint is sometimes lost. A demand is fatal where a back end cannot meet it, as with these.
-        let is_usual = [LLVMCCallConv, LLVMFastCallConv]
-            .map(|it| it as u32)
-            .contains(&llvm!(LLVMGetFunctionCallConv(callee.0)));
-        let is_scalable = |value: &Value| value.ty().kind() == LLVMTypeKind::LLVMScalableVectorTypeKind;
-        if is_usual && !callee.has_parameter_with("byval") && !arguments.iter().any(is_scalable) {
+        // A mere hint is sometimes lost.
+        if callee.can_be_jumped_to() {
             llvm!(LLVMSetTailCallKind(call.0, LLVMTailCallKind::LLVMTailCallKindMustTail));
         }
         self.leave(call);

@@ -3,9 +3,10 @@
 use std::ffi::CStr;
 use std::iter;
 
+use llvm_sys::LLVMCallConv::{LLVMCCallConv, LLVMFastCallConv};
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage};
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTypeKind};
 
 use super::handles::{attribute_kind, text};
 use super::{Block, Function, Opcode, Value, llvm};
@@ -133,6 +134,15 @@ impl Function {
         let kind = attribute_kind(attribute);
         (1..=self.arguments().len() as u32)
             .any(|at| !llvm!(LLVMGetEnumAttributeAtIndex(self.0, at, kind)).is_null())
+    }
+
+    /// Whether every back end can turn a call of it into a jump. Demanding that of any other would be fatal.
+    pub fn can_be_jumped_to(self) -> bool {
+        let is_usual = [LLVMCCallConv, LLVMFastCallConv]
+            .map(|it| it as u32)
+            .contains(&llvm!(LLVMGetFunctionCallConv(self.0)));
+        let is_scalable = |value: &Value| value.ty().kind() == LLVMTypeKind::LLVMScalableVectorTypeKind;
+        is_usual && !self.has_parameter_with("byval") && !self.arguments().iter().any(is_scalable)
     }
 
     pub fn has_attribute(self, name: &str) -> bool {

@@ -17,6 +17,8 @@ pub struct Layout {
     offsets: HashMap<(usize, usize), u64>,
     /// Likewise, by the position of a scout that has a driver: a slot, then its trigger's state.
     scouts: HashMap<(usize, usize), u64>,
+    /// By the position of a function: the slot of its entry gate.
+    entry_gates: HashMap<usize, u64>,
     pub bytes: u64,
     /// Differs between plans and versions, so that objects built with different ones can be linked together.
     pub digest: u64,
@@ -41,7 +43,7 @@ impl Layout {
     pub fn new(plan: &Plan) -> Self {
         let (mut offsets, mut bytes, mut hasher) = (HashMap::new(), abi::BLOCK_HEADER, FnvHasher::default());
         hasher.write(format!("{} {} {}", abi::VERSION, plan.governor, plan.fixed_distance).as_bytes());
-        let mut scouts = HashMap::new();
+        let (mut scouts, mut entry_gates) = (HashMap::new(), HashMap::new());
         for (index, function) in plan.functions.iter().enumerate() {
             for (number, site) in function.sites.iter().enumerate() {
                 let Decision::Prefetch(prefetch) = &site.decision else { continue };
@@ -54,8 +56,18 @@ impl Layout {
                 bytes += scout.driver.as_ref().map_or(0, |_| abi::SLOT_BYTES + Trigger::STATE_BYTES);
                 hasher.write(format!("{:?} {scout:?}", function.id).as_bytes());
             }
+            if function.entry_gate && plan.governor {
+                entry_gates.insert(index, bytes);
+                bytes += abi::SLOT_BYTES;
+                hasher.write(format!("{:?}", function.id).as_bytes());
+            }
         }
-        Self { offsets, scouts, bytes, digest: hasher.finish() }
+        Self { offsets, scouts, entry_gates, bytes, digest: hasher.finish() }
+    }
+
+    /// The offset of a function's entry gate, if the plan gives it one.
+    pub fn offset_of_entry_gate(&self, function: usize) -> Option<u64> {
+        self.entry_gates.get(&function).copied()
     }
 
     /// The offset of a driver's slot.

@@ -117,6 +117,9 @@ fn apply(
         return Vec::new();
     }
 
+    // The copy is made before the analyses put the loops into their canonical form.
+    let entry_gate = layout.offset_of_entry_gate(index).filter(|_| can_gate_entry(function));
+    let entry_gate = entry_gate.map(|offset| (offset, function.duplicate(c".untouched")));
     let loops = Loops::new(function, &unit.recursions, unit.manager);
     let (facts, surviving) = (Facts::new(&loops), HashSet::<_>::from_iter(function.instructions()));
     wanted.retain(|(access, ..)| surviving.contains(access));
@@ -176,10 +179,17 @@ fn apply(
     drop(facts);
     drop(loops);
 
-    region::write_all(unit, function, &regions, plan, layout, &mut pending.originals)
+    region::write_all(unit, function, &regions, (plan, layout), entry_gate, &mut pending.originals)
         .into_iter()
         .chain([function])
         .collect()
+}
+
+/// Whether a function's calls can go to either of two copies, without a new frame and with the same results.
+fn can_gate_entry(function: Function) -> bool {
+    loops::can_delegate(function)
+        && function.can_be_jumped_to()
+        && !function.instructions().any(Value::is_relaxed_arithmetic)
 }
 
 /// The loop that a site wants switched.

@@ -418,12 +418,13 @@ impl Task<'_> {
 }
 
 /// Writes a function's regions, and gives the functions that this added. Notes a recursive function's original.
+/// An `entry_gate` is its slot's offset, and the untouched copy that it leads to.
 pub fn write_all(
     unit: &Unit,
     function: Function,
     regions: &[Region],
-    plan: &Plan,
-    layout: &Layout,
+    (plan, layout): (&Plan, &Layout),
+    entry_gate: Option<(u64, Function)>,
     originals: &mut Vec<(Function, Function)>,
 ) -> Vec<Function> {
     if !regions.is_empty() {
@@ -450,6 +451,13 @@ pub fn write_all(
         originals.push((function, original));
         if plan.governor {
             added.extend(switch.gate_recursion(unit, function, original, region.switched(&switch, function)));
+        }
+    }
+    if let Some((offset, untouched)) = entry_gate {
+        added.push(untouched);
+        if !regions.is_empty() && regions.iter().all(|region| !region.is_body) {
+            let switched = regions.iter().map(|region| region.switched(&switch, function)).collect();
+            added.extend(switch.gate_entry(unit, function, untouched, (offset, switched)));
         }
     }
     added

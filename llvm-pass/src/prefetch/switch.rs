@@ -5,8 +5,8 @@ use forerun_profile::plan::Plan;
 use forerun_runtime::prefetch::abi::{self, Slot};
 
 use super::layout::Layout;
-use crate::descriptor::{Pointer, field};
-use crate::ir::{Block, Builder, Function, Likely, Module, Opcode, Predicate, Value};
+use crate::descriptor::{Pointer, field, words};
+use crate::ir::{Block, Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
 use crate::unit::Unit;
 
 /// What the switch needs of a region.
@@ -42,12 +42,12 @@ impl Switch<'_> {
     }
 
     /// Finds this thread's slot, or jumps to `stateless`.
-    fn slot(&self, region: Switched, stateless: Block) -> Pointer<Slot> {
+    fn slot(&self, offset: u64, stateless: Block) -> Pointer<Slot> {
         let builder = self.builder;
         let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
         builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
         builder.at_end(found);
-        Pointer::new(builder.field(block, region.offset as usize))
+        Pointer::new(builder.field(block, offset as usize))
     }
 
     /// This thread's slot, after a call of the runtime if it has no budget or `is_due` says so of it.
@@ -60,7 +60,7 @@ impl Switch<'_> {
         let builder = self.builder;
         let (slot, ask, ready) =
             (builder.variable(builder.pointer), builder.new_block(), builder.new_block());
-        let found = self.slot(region, ask);
+        let found = self.slot(region.offset, ask);
         builder.set(slot, found.value());
         builder.branch(builder.or(self.is_spent(found), is_due(found)), Likely::Rarely, ask, ready);
         builder.at_end(ask);
@@ -88,14 +88,14 @@ impl Switch<'_> {
     /// Gives the first block behind the credit's test, which is all that an invocation of the original has to run.
     pub fn gate(&self, region: Switched, trips: Option<Value>, original: Block, strips: Block) -> Block {
         let (cost, no_credit) = (trips.unwrap_or(self.builder.number(1)), self.builder.new_block());
-        self.charge(region, cost, original, no_credit);
+        self.charge(region.offset, cost, original, no_credit);
         self.builder.at_end(no_credit);
         self.ask(region, cost, original, strips);
         no_credit
     }
 
-    fn charge(&self, region: Switched, cost: Value, original: Block, no_credit: Block) {
-        let (builder, slot) = (self.builder, self.slot(region, no_credit));
+    fn charge(&self, offset: u64, cost: Value, original: Block, no_credit: Block) {
+        let (builder, slot) = (self.builder, self.slot(offset, no_credit));
         let left = builder.sub(builder.read(slot, field!(Slot, credit)), cost);
         builder.write(slot, field!(Slot, credit), left);
         let is_overdrawn = builder.compare(Predicate::LLVMIntSLT, left, builder.number(0));
@@ -126,7 +126,51 @@ impl Switch<'_> {
         original: Function,
         region: Switched,
     ) -> [Function; 2] {
-        let (prefetching, one) = (function.duplicate(c".prefetching"), self.builder.number(1));
+        let ask = |switch: &Switch, original, strips| {
+            switch.ask(region, switch.builder.number(1), original, strips);
+        };
+        self.gate_calls(unit, function, [original, function.duplicate(c".prefetching")], region.offset, &ask)
+    }
+
+    /// Likewise for a function whose loops are the `regions`, and its `untouched` copy.
+    pub fn gate_entry(
+        &self,
+        unit: &Unit,
+        function: Function,
+        untouched: Function,
+        (offset, regions): (u64, Vec<Switched>),
+    ) -> [Function; 2] {
+        let described = Vec::from_iter(regions.iter().map(|it| Word::Address(it.description.value())));
+        let description = words!(abi::Function {
+            offset: offset,
+            regions: self.module.structure(&described, true),
+            region_count: described.len() as u64,
+        });
+        let description = self.module.structure(&description, true);
+        let ask = |switch: &Switch, untouched, versions| {
+            let (builder, ask) = (switch.builder, switch.builder.new_block());
+            let slot = switch.slot(offset, ask);
+            let left = builder
+                .add(builder.read(slot, field!(Slot, credit)), builder.read(slot, field!(Slot, budget)));
+            let is_due = builder.compare(Predicate::LLVMIntSLT, left, builder.number(0));
+            builder.branch(is_due, Likely::Rarely, ask, versions);
+            builder.at_end(ask);
+            let is_admitted =
+                self.module.call_runtime(builder, "__forerun_admit", &[switch.pointer(), description], true);
+            builder.branch(builder.is_zero(is_admitted), Likely::Unknown, versions, untouched);
+        };
+        self.gate_calls(unit, function, [untouched, function.duplicate(c".versions")], offset, &ask)
+    }
+
+    /// Makes a function jump to one of two copies: to the `original` while its slot has credit, and else as `ask` says.
+    fn gate_calls(
+        &self,
+        unit: &Unit,
+        function: Function,
+        [original, changed]: [Function; 2],
+        offset: u64,
+        ask: &dyn Fn(&Switch, Block, Block),
+    ) -> [Function; 2] {
         // Each half only jumps on, so the first needs no frame.
         let replace_body = |other: Function, choose: &dyn Fn(&Switch, Block, Block)| {
             let builder = &Builder::new(function);
@@ -143,12 +187,12 @@ impl Switch<'_> {
             // SAFETY: the handles of the new body end here, and those of the old one were given up when it was finished.
             unsafe { builder.finish(unit.manager) };
         };
-        replace_body(prefetching, &|switch, original, strips| switch.ask(region, one, original, strips));
+        replace_body(changed, ask);
         let second_half = function.duplicate(c".gate");
         replace_body(second_half, &|switch, original, no_credit| {
-            switch.charge(region, one, original, no_credit)
+            switch.charge(offset, switch.builder.number(1), original, no_credit)
         });
-        [prefetching, second_half]
+        [changed, second_half]
     }
 
     /// Fetches this thread's orders for a strip, at the end of an open block.

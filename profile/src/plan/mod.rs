@@ -60,6 +60,9 @@ pub struct Function {
     /// The scouts of its loops, and its companion.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scouts: Vec<Scout>,
+    /// Whether it is called so seldom that a gate at its entry may choose an untouched copy of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub entry_gate: bool,
 }
 
 /// One hot site.

@@ -18,7 +18,7 @@ const SMALL_PROGRAM: f64 = 8000.0;
 /// The instructions that ask for a version, and count a strip.
 const SWITCH_INSTRUCTIONS: f64 = 60.0;
 /// The share of a program's instructions that its gates may add, whether or not they ever open.
-const GATE_SHARE: f64 = 0.004;
+pub const GATE_SHARE: f64 = 0.004;
 
 /// What depends on the whole program.
 pub struct Prices {

@@ -2,7 +2,7 @@
 
 use super::cost::{self, Prices};
 use super::draft::Draft;
-use super::{Options, distance, evidence, lines, memory};
+use super::{Options, distance, evidence, lines, memory, regions};
 use crate::plan::{self, Decision, Gain, Generator, Prefetch};
 use crate::samples::Profile;
 
@@ -64,5 +64,6 @@ pub fn function(
         build: function.build.clone(),
         sites,
         scouts: draft.scouts.clone(),
+        entry_gate: options.governor && regions::gates_entry(draft),
     }
 }

@@ -102,6 +102,18 @@ fn invocations(heat: &Heat, id: usize) -> f64 {
     (if described.recursion && !described.recurses { counted.iterations } else { counted.entries }) as f64
 }
 
+/// Whether a function's entry gets a gate too. It must cost no more than the gates that it bypasses, or next to nothing.
+pub fn gates_entry(Draft { heat, regions, .. }: &Draft) -> bool {
+    let mut loops = heat.samples.function.loops.iter().zip(&heat.samples.loops);
+    let calls = loops.find(|(described, _)| described.body).map_or(0, |(_, counted)| counted.entries);
+    let affordable = |region: &Region| {
+        invocations(heat, region.id).max(cost::GATE_SHARE * heat.loops[region.id].span / GATE_INSTRUCTIONS)
+    };
+    // A function that is a region as a whole has such a gate anyway.
+    let is_whole = regions.iter().any(|region| heat.samples.function.loops[region.id].recursion);
+    !is_whole && calls > 0 && calls as f64 <= regions.iter().map(affordable).sum()
+}
+
 /// Drops the regions that do not matter to the whole program. Of the others, it keeps those that save most for each
 /// pass through their gate, until the gates would run too many instructions.
 pub fn trim(drafts: &mut [Draft], prices: &Prices) {

@@ -13,6 +13,10 @@
 //!                 if slot.budget <= 0, or the stack is below slot.stack_floor: run the original
 //! before a strip: if slot.budget <= 0: slot = __forerun_govern(&pointer, &region, 0)
 //!                 run the version that slot.version names, for at most slot.budget iterations
+//! an entry gate:  slot = pointer + function.offset
+//!                 if pointer is not null and (slot.credit -= 1) >= 0: run the untouched function
+//!                 if pointer is not null and slot.credit + slot.budget >= 0: run the one with the regions
+//!                 run the untouched one if __forerun_admit(&pointer, &function) is not null, and else the other
 //! at a site:      if the generator's step is surprised: __forerun_surprise(state, kind, address)
 //! ```
 
@@ -88,6 +92,17 @@ pub struct Region {
     pub sites: *const Site,
     /// How many those are.
     pub site_count: u64,
+}
+
+/// A function with an entry gate, which runs an untouched copy of it while none of its regions prefetches.
+#[repr(C)]
+pub struct Function {
+    /// Where the gate's slot lies in a block.
+    pub offset: u64,
+    /// Its regions, of which there is at least one.
+    pub regions: *const &'static Region,
+    /// How many those are.
+    pub region_count: u64,
 }
 
 /// A generator that has state.

@@ -2,13 +2,15 @@
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, compiler_fence};
+use core::{ptr, slice};
 
 use super::abi::{self, Kind, Region, Slot};
+use super::entry_gate::EntryGate;
 use super::nest::Odometer;
 use super::scout::space::Space;
 use super::threads::{self, Block};
 use super::{Replay, region, settings};
-use crate::sys::thread_table;
+use crate::sys::{cycles, thread_table};
 
 /// Without memory for its state, or with a state of another version, a region runs its plain code.
 /// Threads may race on the budget.
@@ -22,22 +24,52 @@ unsafe extern "C" fn __forerun_govern(
     region: *const Region,
     cost: u64,
 ) -> *mut Slot {
-    static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
     // SAFETY: every version's region has its flags in this place. One of this version is whole and constant,
     // and comes with this thread's pointer for its layout.
     unsafe {
         if (*region).flags >> abi::VERSION_SHIFT != abi::VERSION {
             report_other_version();
-        } else if thread_table::is_private(pointer) && !((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed))
-        {
-            if let Some(state) = threads::state(pointer, &*region) {
-                state.next_strip(cost);
-                return &raw mut state.slot;
-            }
-            OUT_OF_MEMORY.store(true, Relaxed);
+        } else if let Some(state) = state(pointer, &*region) {
+            state.next_strip(cost);
+            return &raw mut state.slot;
         }
         (&raw mut STATELESS.budget).write_volatile(i64::MAX);
         &raw mut STATELESS
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_admit(pointer: *mut *mut Block, function: &abi::Function) -> *mut EntryGate {
+    // SAFETY: the pass describes this many regions, and hands over this thread's pointer for their layout. Once they
+    // have states there is a block, in which the gate has a place of its own.
+    unsafe {
+        let regions = slice::from_raw_parts(function.regions, function.region_count as usize);
+        let is_ours = regions[0].flags >> abi::VERSION_SHIFT == abi::VERSION;
+        if !is_ours || state(pointer, regions[0]).is_none() {
+            return ptr::null_mut();
+        }
+        let gate = &mut *(*pointer).byte_add(function.offset as usize).cast::<EntryGate>();
+        let (now, states) = (cycles::now(), regions.iter().filter_map(|region| state(pointer, region)));
+        let rest_left = |bypassed| states.map(|it| it.rest_left(bypassed, now)).min().unwrap_or(0);
+        if gate.admit(now, rest_left) { gate } else { ptr::null_mut() }
+    }
+}
+
+/// This thread's state for a region, if it can have one.
+///
+/// # Safety
+/// As for [`threads::state`].
+unsafe fn state<'a>(pointer: *mut *mut Block, region: &'static Region) -> Option<&'a mut region::State> {
+    static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the caller vouches for the pointer.
+    unsafe {
+        if !thread_table::is_private(pointer) || ((*pointer).is_null() && OUT_OF_MEMORY.load(Relaxed)) {
+            return None;
+        }
+        threads::state(pointer, region).or_else(|| {
+            OUT_OF_MEMORY.store(true, Relaxed);
+            None
+        })
     }
 }
 
@@ -86,7 +118,7 @@ unsafe extern "C" fn __forerun_begin_scout(block: *mut Block, after_release: u64
         if threads::is_own(block) {
             Space::begin(&mut (*block).scouts, after_release != 0)
         } else {
-            core::ptr::null_mut()
+            ptr::null_mut()
         }
     }
 }

@@ -5,6 +5,8 @@
 pub mod abi;
 #[cfg(feature = "stage2")]
 mod entry;
+#[cfg(any(test, feature = "stage2"))]
+mod entry_gate;
 pub mod governor;
 #[cfg(feature = "stage2")]
 mod huge_pages;

@@ -7,11 +7,15 @@ use super::abi::ENTRY_CYCLES;
 use super::governor::{Arm, EPOCH, Order, Outcome, Role};
 
 /// The cycles of a strip in a rest. The call between two strips takes about a thousandth of that.
-const STRIP_CYCLES: u64 = 1 << 18;
+pub const STRIP_CYCLES: u64 = 1 << 18;
+/// A strip or a credit that has no reason to end.
+pub const ENDLESS: u64 = 1 << 60;
 /// A strip is at most this many times the last, since iterations may differ widely.
 const GROWTH: u64 = 8;
 /// An epoch with prefetches spans this many warm-ups, since a scout's cost comes in batches.
 const WARM_UPS: u64 = 8;
+/// A rest tells what a typical invocation is like if it has held so many.
+const FEWEST_INVOCATIONS: u64 = 8;
 
 /// How a region's invocations can be measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,19 +49,19 @@ pub enum Grant {
 
 /// The cycles that so many units of work took.
 #[derive(Clone, Copy, Debug, Default)]
-struct Rate {
-    cycles: u64,
-    units: u64,
+pub struct Rate {
+    pub cycles: u64,
+    pub units: u64,
 }
 
 impl Rate {
     /// The units that should take so many cycles; zero if the rate is unknown.
-    fn units_in(self, cycles: u64) -> u64 {
+    pub fn units_in(self, cycles: u64) -> u64 {
         cycles.saturating_mul(self.units) / self.cycles.max(1)
     }
 
     /// The units of the next strip.
-    fn strip(self, cycles: u64) -> u64 {
+    pub fn strip(self, cycles: u64) -> u64 {
         self.units_in(cycles).min(GROWTH.saturating_mul(self.units)).max(1)
     }
 }
@@ -76,6 +80,13 @@ pub struct Pacer {
     invocations: Rate,
     /// The cycles since an invocation was last seen to begin.
     open: u64,
+    /// The invocations that have begun under this order, and whether one is at the gate.
+    begun: u64,
+    is_at_gate: bool,
+    /// A recursion's mean invocation in the latest rest with prefetches: its cycles, and its calls times 256.
+    typical: Rate,
+    /// Whether this trial times the original itself, and takes each of its invocations to be typical.
+    times_original: bool,
 }
 
 impl Pacer {
@@ -83,13 +94,18 @@ impl Pacer {
     pub fn advance(&mut self, shape: Shape, order: Order, progress: Progress, asking: bool) {
         let Progress { cycles, spent, .. } = progress;
         let is_counted = shape == Shape::Counted;
-        let iterations = if is_counted && self.on_credit { spent } else { progress.iterations };
+        let iterations = match self.on_credit {
+            true if is_counted => spent,
+            true if self.times_original => spent.saturating_mul(self.typical.units) / 256,
+            _ => progress.iterations,
+        };
         if iterations > 0 {
             self.rates[usize::from(order.arm != Arm::Plain)] = Rate { cycles, units: iterations };
         }
         self.cycles = self.cycles.saturating_add(cycles);
         self.iterations = self.iterations.saturating_add(iterations);
         self.open = self.open.saturating_add(cycles);
+        (self.begun, self.is_at_gate) = (self.begun.saturating_add(spent), asking);
         if !is_counted {
             if spent > 0 || asking {
                 self.invocations = Rate { cycles: core::mem::take(&mut self.open), units: spent.max(1) };
@@ -100,17 +116,41 @@ impl Pacer {
     }
 
     /// The order's outcome, if it has run for long enough. A warm-up also waits a while for `warm_up` iterations.
-    pub fn finish(&mut self, order: Order, warm_up: u64) -> Option<Outcome> {
-        if self.cycles < order.cycles / 4 * 3 || (self.is_cold(order, warm_up) && self.cycles < 4 * EPOCH) {
+    pub fn finish(&mut self, shape: Shape, order: Order, warm_up: u64) -> Option<Outcome> {
+        let is_plain = order.arm == Arm::Plain;
+        let is_midway = is_plain && order.role != Role::Rest && self.times_original && !self.is_at_gate;
+        let is_cold = self.is_cold(order, warm_up) && self.cycles < 4 * EPOCH;
+        if self.cycles < order.cycles / 4 * 3 || is_cold || is_midway {
             return None;
         }
-        // The plain arm stands for the original, which enters no strip.
-        let is_stand_in = order.arm == Arm::Plain && order.role == Role::Epoch;
+        if order.role == Role::Rest && shape == Shape::Recursion {
+            self.choose_plain_version(is_plain);
+        }
+        // A counting version stands for the original, which enters no strip.
+        let is_stand_in = is_plain && order.role == Role::Epoch && !self.times_original;
         let excess =
             if is_stand_in { self.entries.saturating_mul(ENTRY_CYCLES).min(self.cycles / 2) } else { 0 };
         let outcome = Outcome { cycles: self.cycles - excess, iterations: self.iterations, learning: false };
-        (self.cycles, self.iterations, self.entries) = (0, 0, 0);
+        (self.cycles, self.iterations, self.entries, self.begun) = (0, 0, 0, 0);
         Some(outcome)
+    }
+
+    /// Decides, at the end of a rest, how the next trial times a recursion's plain arm. Counting its calls can take as
+    /// long as making them, so it times the original for as long as invocations take about what they did.
+    fn choose_plain_version(&mut self, rested_plain: bool) {
+        if !rested_plain && self.begun >= FEWEST_INVOCATIONS {
+            let units = self.iterations.saturating_mul(256) / self.begun;
+            self.typical = Rate { cycles: self.cycles / self.begun, units };
+        }
+        let Rate { cycles, .. } = self.typical;
+        self.times_original =
+            self.begun > 0 && (cycles / 2..2 * cycles).contains(&(self.cycles / self.begun));
+    }
+
+    /// Notes cycles in which an entry gate kept invocations away, and gives those that are left of the order.
+    pub fn bypass(&mut self, order: Order, cycles: u64) -> u64 {
+        self.cycles = self.cycles.saturating_add(cycles);
+        order.cycles.saturating_sub(self.cycles)
     }
 
     fn is_cold(&self, order: Order, warm_up: u64) -> bool {
@@ -124,7 +164,10 @@ impl Pacer {
         let iterations = self.rates[usize::from(order.arm != Arm::Plain)];
         let (may_be_original, rate) = match shape {
             Shape::Counted => (order.arm == Arm::Plain, iterations),
-            _ => (order.arm == Arm::Plain && order.role == Role::Rest, self.invocations),
+            _ => (
+                order.arm == Arm::Plain && (order.role == Role::Rest || self.times_original),
+                self.invocations,
+            ),
         };
         // The original cannot be stopped, so it gets only invocations that should end within the order.
         self.on_credit =
@@ -154,11 +197,33 @@ mod tests {
                 (Pacer::default(), Order { arm: Arm::Prefetch(0), role: Role::WarmUp, cycles: EPOCH / 4 });
             let progress = Progress { cycles: 32 * cycles, iterations: 32, spent: 0 };
             pacer.advance(Shape::Counted, order, progress, false);
-            assert!(pacer.finish(order, 32).is_some());
+            assert!(pacer.finish(Shape::Counted, order, 32).is_some());
             pacer.grant(Shape::Counted, Order { role: Role::Epoch, cycles: EPOCH, ..order }, 32, 0)
         };
         assert_eq!(first_strip(900), Grant::Strip(256, false));
         // Still, its time is bounded.
         assert_eq!(first_strip(1 << 16), Grant::Strip(4, false));
+    }
+
+    #[test]
+    fn a_recursion_is_compared_with_its_original_while_its_walks_stay_alike() {
+        let plain_epoch = |later_walk_cycles: u64| {
+            let mut pacer = Pacer::default();
+            let mut run = |arm, role, progress: Progress| {
+                let order = Order { arm, role, cycles: EPOCH };
+                let is_original = matches!(pacer.grant(Shape::Recursion, order, 0, 1), Grant::Credit(_));
+                let counted = Progress { cycles: 3 * progress.cycles, iterations: 1000, ..progress };
+                let is_stand_in = arm == Arm::Plain && !is_original;
+                pacer.advance(Shape::Recursion, order, if is_stand_in { counted } else { progress }, true);
+                pacer.finish(Shape::Recursion, order, 0).unwrap()
+            };
+            run(Arm::Prefetch(0), Role::Rest, Progress { cycles: 1_500_000, iterations: 10_000, spent: 10 });
+            run(Arm::Plain, Role::Rest, Progress { cycles: later_walk_cycles, iterations: 0, spent: 1 });
+            let outcome = run(Arm::Plain, Role::Epoch, Progress { cycles: 100_000, iterations: 0, spent: 1 });
+            outcome.cycles / outcome.iterations
+        };
+        assert_eq!(plain_epoch(100_000), 100);
+        // Walks of another size have another number of calls, which only the counting version can tell.
+        assert_eq!(plain_epoch(30_000), 295);
     }
 }

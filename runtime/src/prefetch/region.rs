@@ -9,13 +9,11 @@ use core::{ptr, slice};
 use super::abi::{self, Kind, Region, Site, Slot};
 use super::governor::{Arm, Governor, Order, Outcome, Role, START, START_TO_LEARN};
 use super::nest::{Cycle, Odometer};
-use super::pacer::{Grant, Pacer, Progress, Shape};
+use super::pacer::{ENDLESS, Grant, Pacer, Progress, Shape};
 use super::settings::{self, Mode};
 use super::{Generator, Replay, Review};
 use crate::sys::{self, cycles};
 
-/// A strip or a credit that has no reason to end.
-const ENDLESS: u64 = 1 << 60;
 /// The bytes of stack within which a recursion may run our versions, whose frames are larger than the original's.
 const STACK_WINDOW: u64 = 64 << 10;
 
@@ -146,6 +144,24 @@ impl State {
         self.busy = false;
     }
 
+    /// The cycles for which it will go on resting without prefetches. Its function's entry gate has kept all
+    /// invocations away for the last `bypassed`.
+    pub fn rest_left(&mut self, bypassed: u64, now: u64) -> u64 {
+        if self.busy {
+            return 0;
+        }
+        match self.governor().map(|governor| governor.order()) {
+            None if forced_arm() == Arm::Plain => ENDLESS,
+            Some(order @ Order { arm: Arm::Plain, role: Role::Rest, .. }) if self.since != 0 => {
+                let bypassed = bypassed.min(now.saturating_sub(self.since));
+                self.since += bypassed;
+                self.cycles[0] += bypassed >> 8;
+                self.pacer.bypass(order, bypassed).saturating_sub(now.saturating_sub(self.since))
+            }
+            _ => 0,
+        }
+    }
+
     fn shape(&self) -> Shape {
         match self.region.map_or(0, |region| region.flags & (abi::COUNTED | abi::RECURSION)) {
             0 => Shape::Uncounted,
@@ -168,7 +184,7 @@ impl State {
         };
         self.cycles[usize::from(order.arm != Arm::Plain)] += progress.cycles >> 8;
         self.pacer.advance(self.shape(), order, progress, cost > 0);
-        let Some(outcome) = self.pacer.finish(order, self.warm_up) else { return Some(order) };
+        let Some(outcome) = self.pacer.finish(self.shape(), order, self.warm_up) else { return Some(order) };
         let next = self.governor()?.next(Outcome { learning, ..outcome });
         if next.role == Role::Rest && next.arm == Arm::Plain {
             self.generators().for_each(|(_, generator)| generator.give_up());

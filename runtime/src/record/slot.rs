@@ -26,7 +26,7 @@ impl Slot {
     /// The records that give its counts, if it ever ran.
     pub(super) fn counts(&self, number: u32) -> Option<[Record; 2]> {
         let entries = if self.is_paused() { &self.schedule.entries } else { &self.entries };
-        (self.schedule.phase.load(Relaxed) != phase::NEW).then(|| {
+        (self.schedule.phase.load(Relaxed) != phase::NEW || entries.get() > 0).then(|| {
             [Kind::Iterations.record(number, self.iterations()), Kind::Entries.record(number, entries.get())]
         })
     }

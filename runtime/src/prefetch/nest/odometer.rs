@@ -178,7 +178,8 @@ impl Odometer {
     fn differences(&self, point: Point) -> [u64; DEGREE + 1] {
         let (innermost, mut sums) = (self.innermost(), [0_u64; DEGREE + 1]);
         for (term, &powers) in self.powers().iter().enumerate() {
-            let (mut product, mut outer) = (self.get(point.phase, term), powers & ((1 << (2 * innermost)) - 1));
+            let (mut product, mut outer) =
+                (self.get(point.phase, term), powers & ((1 << (2 * innermost)) - 1));
             while outer != 0 {
                 let level = outer.trailing_zeros() as usize / 2;
                 product = product.wrapping_mul(binomial(point.at(level), outer >> (2 * level) & 3));
