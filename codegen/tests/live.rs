@@ -291,6 +291,34 @@ fn a_nest_finds_its_place_after_accesses_went_by_unseen() {
 }
 
 #[test]
+fn a_nest_crosses_the_gap_of_a_trial_without_learning_anything_anew() {
+    let nest = forerun_model::fit(&tetrahedra(12)).parametric().unwrap();
+    let (stream, mut machine) = (tetrahedra(20), Machine::of(&nest, 32));
+    machine.prefetches(&stream[..8000]);
+    for start in (8700..20_000).step_by(1000) {
+        machine.runtime().resume();
+        machine.surprises = 0;
+        assert_eq!(
+            (machine.exact(&stream[start..][..300], 32, 0), machine.surprises),
+            (1.0, 1),
+            "at {start}"
+        );
+    }
+}
+
+#[test]
+fn a_nest_is_learning_only_while_it_is_surprised_and_not_for_ever() {
+    let mut machine = Machine::of(&forerun_model::fit(&tetrahedra(12)).parametric().unwrap(), 32);
+    let mut is_learning_after = |stream: &[u64]| {
+        machine.prefetches(stream);
+        machine.runtime().review().learning
+    };
+    let stream = tetrahedra(20);
+    assert!(is_learning_after(&stream[..8000]) && !is_learning_after(&stream[8000..9000]));
+    assert!(!is_learning_after(&scattered(30_000, 1)));
+}
+
+#[test]
 fn a_nest_is_bound_after_a_stretch_of_noise() {
     let triangle = rows(200, |row| (row << 16, 192, 8 + row));
     let mut machine = Machine::of(&forerun_model::fit(&triangle).parametric().unwrap(), 16);

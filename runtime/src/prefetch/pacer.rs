@@ -142,9 +142,9 @@ impl Pacer {
             let units = self.iterations.saturating_mul(256) / self.begun;
             self.typical = Rate { cycles: self.cycles / self.begun, units };
         }
-        let Rate { cycles, .. } = self.typical;
-        self.times_original =
-            self.begun > 0 && (cycles / 2..2 * cycles).contains(&(self.cycles / self.begun));
+        let time_of = |invocations: u64| self.typical.cycles.saturating_mul(invocations);
+        let usual = time_of(self.begun.saturating_sub(1)) / 2..time_of(4 * (self.begun + 1));
+        self.times_original = usual.contains(&self.cycles);
     }
 
     /// Notes cycles in which an entry gate kept invocations away, and gives those that are left of the order.
@@ -218,7 +218,7 @@ mod tests {
                 pacer.finish(Shape::Recursion, order, 0).unwrap()
             };
             run(Arm::Prefetch(0), Role::Rest, Progress { cycles: 1_500_000, iterations: 10_000, spent: 10 });
-            run(Arm::Plain, Role::Rest, Progress { cycles: later_walk_cycles, iterations: 0, spent: 1 });
+            run(Arm::Plain, Role::Rest, Progress { cycles: 9 * later_walk_cycles, iterations: 0, spent: 9 });
             let outcome = run(Arm::Plain, Role::Epoch, Progress { cycles: 100_000, iterations: 0, spent: 1 });
             outcome.cycles / outcome.iterations
         };

@@ -18,7 +18,8 @@
 //! account has grown fourfold, it buys an audit: a trial in which the plain arm has a long warm-up. If that
 //! arm then wins against all expectation, the earlier pairs were unfair and are dropped.
 //!
-//! A generator that is learning cannot win yet. It runs for as long as the account pays.
+//! A generator that is learning cannot win yet. It runs for as long as the account pays. If it then loses, it
+//! forgets what it has learned, so the next trial waits for many times as long as all the learning that has not paid.
 
 mod estimate;
 #[cfg(test)]
@@ -38,6 +39,8 @@ pub const EPOCH: u64 = 1 << 15;
 const WARM_UP: u64 = EPOCH / 4;
 /// The longest rest, in trials. Then trials take a negligible part of what prefetching gains.
 const LONGEST_REST: u64 = 256;
+/// The rest after a learner has lost, in times what it has spent on learning.
+const REST_AFTER_LEARNING: u64 = 16;
 /// The advantage that a rival needs, which is 1.5% of the time.
 const MARGIN: i64 = ONE / 128;
 /// The distance moves in doublings, within these bounds of the plan's.
@@ -115,6 +118,8 @@ pub struct Governor {
     audited: i64,
     /// The cycles of the last rest, if it prefetched, which the next pair settles.
     unsettled: u64,
+    /// The cycles of learning that no gain has made up for.
+    unpaid: u64,
     /// The cycles of the next rest.
     rest: u64,
     /// The advantage of the present distance over the plain version.
@@ -140,6 +145,7 @@ impl Governor {
             stake: 0,
             audited: 0,
             unsettled: 0,
+            unpaid: 0,
             rest: 0,
             gain: Estimate::new(advantage(100, 100 - expected_percent.min(100))),
             shift: 0,
@@ -173,6 +179,7 @@ impl Governor {
         // A counter that has jumped, as after a suspend, must not overflow the sums.
         let cycles = outcome.cycles.min(1 << 40);
         self.account = self.account.saturating_add((cycles / INCOME) as i64);
+        self.unpaid = self.unpaid.saturating_add(if self.learning && self.prefetches { cycles } else { 0 });
         let (trial, arm) = (&mut self.trial, self.order.arm);
         self.order = match self.order.role {
             Role::WarmUp => {
@@ -246,7 +253,7 @@ impl Governor {
         is_news |= is_outlier;
         is_news |= spent[NEIGHBOUR] > 0 && self.tune(advantage(measured[PRESENT], measured[NEIGHBOUR]));
         let wins = if self.prefetches { self.gain.mean() > 0 } else { self.gain.lower_bound() > MARGIN };
-        self.prefetches = wins || learning;
+        let has_lost = core::mem::replace(&mut self.prefetches, wins || learning) && !self.prefetches;
 
         let total: u64 = spent.iter().sum();
         self.settle(self.unsettled, proven);
@@ -266,6 +273,7 @@ impl Governor {
         // The jitter keeps trials out of step with the program.
         let cycles = self.rest - self.random_below(self.rest / 4 + 1);
         let cycles = if self.prefetches { cycles.min(self.account as u64) } else { cycles };
+        let cycles = cycles.max(if has_lost { self.unpaid.saturating_mul(REST_AFTER_LEARNING) } else { 0 });
         Order { arm: self.best(), role: Role::Rest, cycles }
     }
 
@@ -285,7 +293,9 @@ impl Governor {
 
     /// Books what some cycles with prefetches have saved. Twice the advantage never overstates that share.
     fn settle(&mut self, cycles: u64, advantage: i64) {
-        self.account = self.account.saturating_add(cycles as i64 * (2 * advantage).max(-ONE) / ONE);
+        let saved = cycles as i64 * (2 * advantage).max(-ONE) / ONE;
+        self.account = self.account.saturating_add(saved);
+        self.unpaid = self.unpaid.saturating_sub(saved.max(0) as u64);
     }
 
     fn random_below(&mut self, bound: u64) -> u64 {

@@ -125,7 +125,7 @@ fn simulate(a_loop: Loop, plain_cycles: u64, seed: u64) -> Run {
         let progress =
             Progress { cycles, iterations: iterations * u64::from(in_strips), spent: begun * cost };
         pacer.advance(a_loop.shape, order, progress, done % a_loop.trips == 0);
-        if let Some(outcome) = pacer.finish(order, 32) {
+        if let Some(outcome) = pacer.finish(a_loop.shape, order, 32) {
             let next = governor.next(Outcome { learning: is_learning, ..outcome });
             learned = if (next.role, next.arm) == (Role::Rest, Arm::Plain) { 0 } else { learned };
         }

@@ -11,11 +11,14 @@
 //!    this comes before 2, which leaves the coefficients as they are.
 //! 4. It starts a new phase. Phases are remembered in their order, and replayed.
 //!
+//! After a short gap, such as a trial's, it first walks on from where it was, and looks for the address there.
+//!
 //! A wrong guess leads to another surprise, which corrects it. Where guesses bear each other out, as when one loop has
 //! taken another's step, the surprises do not end, and the binder starts afresh. Where every access is a surprise,
 //! the stream is no such nest, and the binder lets a stretch of it pass.
 
 use super::{DEGREE, DEPTH, NUMBERS, Shape, TERMS, slot};
+use crate::prefetch::governor::EPOCH;
 use crate::prefetch::{Generator, Review, prefetch};
 
 /// Phases remembered: a power of two.
@@ -24,6 +27,10 @@ const PHASES: usize = 16;
 const ENDLESS: u64 = 1 << 40;
 /// A nest is bound within fewer surprises, if it is going to be.
 const MOST_SURPRISES: u32 = 64;
+/// It is learning while surprises keep coming, but for no more than a few fresh starts.
+const LEARNING_SURPRISES: u32 = 4 * MOST_SURPRISES;
+/// The accesses of a short gap: more than fit into a trial's plain arm, if they miss the cache.
+const SHORT_GAP: u64 = EPOCH / 16;
 /// The surprises that are let pass after half as many as that in a row. Binding then takes about as long as they do.
 const LET_PASS: u32 = 4096;
 
@@ -57,6 +64,8 @@ pub struct Odometer {
     shape: Shape,
     distance: u64,
     is_lost: bool,
+    /// The address that the live cursor expected when a gap began, or zero.
+    before_gap: u64,
     /// Whether the coefficients are this run's, from before a gap.
     is_bound: bool,
     /// The surprises since it last started afresh; those ever, and how many they were at the last review.
@@ -126,6 +135,7 @@ impl Odometer {
             shape,
             distance,
             is_lost,
+            before_gap: 0,
             is_bound: false,
             surprises: 0,
             total: 0,
@@ -147,7 +157,7 @@ impl Odometer {
             *place = number;
         }
         self.resume();
-        self.is_bound = false;
+        (self.is_bound, self.before_gap, self.surprises) = (false, 0, 0);
     }
 
     fn innermost(&self) -> usize {
@@ -349,6 +359,21 @@ impl Odometer {
         };
     }
 
+    /// Finds an address that lies a short way behind the start of a gap, and says whether it has.
+    fn cross_gap(&mut self, address: u64) -> bool {
+        let mut cursor = self.live;
+        cursor.differences[0] = core::mem::take(&mut self.before_gap);
+        for _ in 0..SHORT_GAP {
+            if cursor.differences[0] == address {
+                (self.live, self.is_lost) = (cursor, false);
+                return true;
+            }
+            self.advance(&mut cursor);
+        }
+        (self.is_bound, self.surprises) = (true, 0);
+        false
+    }
+
     /// Sends the other cursor ahead of the live one, and fetches what it passes.
     fn catch_up(&mut self) {
         let mut ahead = self.live;
@@ -387,18 +412,20 @@ impl Generator for Odometer {
     }
 
     fn resume(&mut self) {
-        self.is_bound |= !self.is_lost;
-        (self.is_lost, self.surprises, self.live.differences[0]) = (true, 0, 0);
+        let expected = core::mem::take(&mut self.live.differences[0]);
+        if !core::mem::replace(&mut self.is_lost, true) {
+            self.before_gap = expected;
+        }
     }
 
     fn give_up(&mut self) {
-        // A gap keeps the coefficients, so those of a binding that it cut short would spoil every later trial.
+        // A gap keeps the coefficients, and wrong ones would spoil every later trial.
         self.start_afresh();
     }
 
     fn review(&mut self) -> Review {
         let is_surprised = core::mem::replace(&mut self.reviewed, self.total) != self.total;
-        let learning = is_surprised && self.total < MOST_SURPRISES;
+        let learning = is_surprised && self.total < LEARNING_SURPRISES;
         // It takes a few rows to find its place.
         Review { learning, warm_up: 2 * self.distance, ..Review::NOTHING }
     }
@@ -407,6 +434,9 @@ impl Generator for Odometer {
         if self.passing > 0 {
             self.passing -= 1;
             return;
+        }
+        if self.before_gap != 0 && self.cross_gap(live) {
+            return self.catch_up();
         }
         (self.surprises, self.total) = (self.surprises + 1, self.total.saturating_add(1));
         self.in_a_row = if self.live.differences[0] == self.successor { self.in_a_row + 1 } else { 0 };
