@@ -1,6 +1,7 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
 use super::candidate::{Candidate, Route};
+use super::streams;
 use super::walks::{self, Walk};
 use crate::plan::Reason;
 use crate::program::{LookAhead, Site};
@@ -167,7 +168,11 @@ impl<'a> Heat<'a> {
             loops[parent].stalls += times * inner.stalls;
             loops[parent].size += inner.size;
         }
-        Self { samples, loops, sites }
+        let mut heat = Self { samples, loops, sites };
+        for site in 0..heat.sites.len() {
+            heat.sites[site].irregular *= streams::unfollowed(&heat, site);
+        }
+        heat
     }
 
     pub fn site(&self, site: usize) -> &'a Site {

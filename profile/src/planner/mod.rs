@@ -25,6 +25,7 @@ mod regions;
 mod routes;
 mod scouts;
 mod strategy;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod walks;

@@ -247,6 +247,15 @@ fn a_learner_that_pays_gets_to() {
     assert!(late.speedup() >= 2.0, "{late:?}");
 }
 
+#[test]
+fn a_learner_that_has_learned_and_lost_does_not_spend_the_account_on_learning_again() {
+    let a_loop = Loop { learning: (16_000, 4.0), ..Loop::new(&|_, _| (15.0, 25.0)) };
+    for seed in 0..SEEDS {
+        let run = simulate(a_loop, SECOND / 30, seed);
+        assert!(run.speedup() >= 0.93, "{run:?}");
+    }
+}
+
 /// Each line of a recording is a strip: its iterations, and its cycles without and with prefetches.
 fn recorded(text: &str) -> impl Fn(u64, i8) -> (f64, f64) {
     let mut end = 0;
