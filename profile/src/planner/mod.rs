@@ -1,6 +1,7 @@
 //! Turns a profile into a plan, in four steps:
 //!
-//! 1. `heat` measures where training's time went, and `growth` projects that onto a larger input.
+//! 1. `heat` measures where training's time went, less the `streams` that the hardware follows, and `growth`
+//!    projects that onto a larger input.
 //! 2. Each `strategy` proposes candidates for each hot site. Scouts serve many sites, across functions, so
 //!    `membership` chooses theirs first, among the `routes` that `calls` allows.
 //! 3. `cost` weighs the candidates, in cycles, and keeps a site's best if it has a clear margin.

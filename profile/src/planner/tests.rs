@@ -308,3 +308,37 @@ fn an_outer_loop_that_fetches_whole_rows_looks_less_far() {
     };
     assert_eq!([2, 4, 8].map(distance), [16, 8, 4]);
 }
+
+#[test]
+fn a_site_that_skips_lines_is_mostly_followed_by_the_hardware_if_others_read_them() {
+    let irregular = |other_offset: u64| {
+        let sites: [(Site, Addresses); 2] =
+            [(chased(), &|_, t| BASE + 128 * t), (chased(), &|_, t| BASE + 128 * t + other_offset)];
+        let profile = profile(1, &sites);
+        Heat::new(profile.functions.values().next().unwrap()).sites[0].irregular
+    };
+    assert_eq!([64, 8, 1 << 30].map(irregular), [0.125, 1.0, 1.0]);
+}
+
+#[test]
+fn the_first_block_of_each_row_is_left_to_the_loop_that_reads_the_rest() {
+    let decision = |inner_step: u64| {
+        let mut profile = profile(1, &[(computed(0, &[]), &|_, row| BASE + 512 * row)]);
+        let samples = profile.functions.values_mut().next().unwrap();
+        let rest = (0..3000).flat_map(|row| (1..8).map(move |k| BASE + 512 * row + inner_step * k));
+        let accesses = rest.map(|address| Access { site: 1, address }).collect();
+        let bursts = vec![Burst { iterations: 21_000, accesses, ..Burst::default() }];
+        samples.function.loops.push(Loop { parent: Some(0), instructions: 5, ..Loop::default() });
+        samples.function.sites.push(Site { in_loop: 1, access: 1, ..chased() });
+        samples.loops.push(LoopSamples {
+            iterations: 7_000_000,
+            entries: 1_000_000,
+            bursts,
+            ..Default::default()
+        });
+        samples.sites.push(SiteSamples::default());
+        sites_of(&profile, GOVERNED).remove(0).decision
+    };
+    assert_eq!(decision(64), Decision::Refused(Reason::HardwareCovers));
+    assert!(matches!(decision(16), Decision::Prefetch(_)));
+}
