@@ -30,7 +30,7 @@ test: ## Run the tests, after installing the tools that they drive
 
 random: setup ## Check PROGRAMS (10000) random programs from number FIRST on, in both stages
 	FORERUN_RANDOM_PROGRAMS=$(or $(PROGRAMS),10000) FORERUN_RANDOM_FIRST=$(FIRST) \
-	    $(CARGO) test --locked --test cli random:: -- --nocapture
+	    $(CARGO) test --locked --release --test cli random:: -- --nocapture
 
 fuzz: ## Fuzz the readers of each file format for SECONDS (60); TARGETS narrows it
 	scripts/fuzz $(or $(SECONDS),60) $(TARGETS)
