@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::nest::{Indices, Monomial, Term};
+use crate::nest::{Indices, Monomial, Term, binomial};
 use crate::{Kind, Stream};
 
 /// A number of a nest.
@@ -86,17 +86,35 @@ impl Parametric {
     /// The cycle of loop `level` and all within it, if each of its iterations repeats the last at a fixed offset.
     pub fn as_cycle(&self, level: usize) -> Option<Self> {
         let inner = &self.loops[level + 1..];
-        let involved = self.terms.iter().filter(|term| term.powers.power(level) > 0);
-        let steps = match involved.collect::<Vec<_>>()[..] {
-            [only] if only.powers == linear(level) && (inner.is_empty() || only.values.len() == 1) => {
-                &only.values
-            }
-            _ => return None,
-        };
-        let rectangular = inner.iter().all(|it| it.slopes.iter().all(|slope| slope.value() == 0));
+        inner.iter().all(|it| it.slopes.iter().all(|slope| slope.value() == 0)).then_some(())?;
         let period =
             inner.iter().try_fold(self.period.value(), |all, it| all.checked_mul(it.count.value()))?;
-        rectangular.then(|| Self::cycle(Number::Parameter(period), steps.clone()))
+        let involved: Vec<_> = self.terms.iter().filter(|term| term.powers.power(level) > 0).collect();
+        let steps = match involved[..] {
+            [only] if only.powers == linear(level) && (inner.is_empty() || only.values.len() == 1) => {
+                only.values.clone()
+            }
+            _ => self.interleaved_steps(level, &involved)?,
+        };
+        Some(Self::cycle(Number::Parameter(period), steps))
+    }
+
+    /// A few interleaved arrays fit a short inner loop too, since a polynomial passes through any few points.
+    /// Gives each one's step, if the terms that involve loop `level` are such.
+    fn interleaved_steps(&self, level: usize, involved: &[&Addend]) -> Option<Vec<Number>> {
+        let [inner] = &self.loops[level + 1..] else { return None };
+        let power = |term: &Addend| term.powers.power(level + 1);
+        let is_step = |term: &&Addend| {
+            term.values.len() == 1 && term.powers == linear(level).with(level + 1, power(term))
+        };
+        let highest = involved.iter().map(|term| power(term)).max()?;
+        let step = |position: i64| {
+            let part =
+                |term: &&Addend| term.values[0].value().wrapping_mul(binomial(position, power(term)) as i64);
+            Number::Parameter(involved.iter().map(part).fold(0, i64::wrapping_add))
+        };
+        let fits = self.period.value() == 1 && inner.count.value() == highest as i64 + 1;
+        (fits && involved.iter().all(is_step)).then(|| (0..inner.count.value()).map(step).collect())
     }
 
     /// The same nest inside one more loop, which the run may turn out to have.

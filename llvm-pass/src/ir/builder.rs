@@ -5,7 +5,7 @@ use std::ptr;
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMTailCallKind, LLVMTypeKind};
+use llvm_sys::{LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMTailCallKind};
 
 use super::{Block, Function, Manager, Module, Opcode, Predicate, Type, Value, llvm};
 

@@ -2,6 +2,7 @@
 //!
 //! The one invariant: the plan is advice. Whatever it says, the program computes what it did before.
 
+mod entry_gate;
 mod layout;
 mod lower;
 mod region;

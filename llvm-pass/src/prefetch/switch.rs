@@ -5,9 +5,8 @@ use forerun_profile::plan::Plan;
 use forerun_runtime::prefetch::abi::{self, Slot};
 
 use super::layout::Layout;
-use crate::descriptor::{Pointer, field, words};
-use crate::ir::{Block, Builder, Function, Likely, Module, Opcode, Predicate, Value, Word};
-use crate::unit::Unit;
+use crate::descriptor::{Pointer, field};
+use crate::ir::{Block, Builder, Function, Likely, Module, Opcode, Predicate, Value};
 
 /// What the switch needs of a region.
 #[derive(Clone, Copy)]
@@ -36,13 +35,13 @@ pub struct Switch<'a> {
 
 impl Switch<'_> {
     /// The address of this thread's pointer to its block.
-    fn pointer(&self) -> Value {
+    pub fn pointer(&self) -> Value {
         self.builder
             .thread_local(self.module.thread_pointer(&format!("__forerun_state_{:016x}", self.layout.digest)))
     }
 
     /// Finds this thread's slot, or jumps to `stateless`.
-    fn slot(&self, offset: u64, stateless: Block) -> Pointer<Slot> {
+    pub fn slot(&self, offset: u64, stateless: Block) -> Pointer<Slot> {
         let builder = self.builder;
         let (block, found) = (builder.load(builder.pointer, self.pointer()), builder.new_block());
         builder.branch(builder.is_zero(block), Likely::Rarely, stateless, found);
@@ -94,7 +93,8 @@ impl Switch<'_> {
         no_credit
     }
 
-    fn charge(&self, offset: u64, cost: Value, original: Block, no_credit: Block) {
+    /// Takes a cost from the credit of the slot at an offset.
+    pub fn charge(&self, offset: u64, cost: Value, original: Block, no_credit: Block) {
         let (builder, slot) = (self.builder, self.slot(offset, no_credit));
         let left = builder.sub(builder.read(slot, field!(Slot, credit)), cost);
         builder.write(slot, field!(Slot, credit), left);
@@ -102,7 +102,8 @@ impl Switch<'_> {
         builder.branch(is_overdrawn, Likely::Rarely, no_credit, original);
     }
 
-    fn ask(&self, region: Switched, cost: Value, original: Block, strips: Block) {
+    /// Chooses for an invocation that has no credit.
+    pub fn ask(&self, region: Switched, cost: Value, original: Block, strips: Block) {
         let builder = self.builder;
         let may_be_original = |slot| {
             let version = builder.read(slot, field!(Slot, version));
@@ -115,84 +116,6 @@ impl Switch<'_> {
             original,
             strips,
         );
-    }
-
-    /// Moves a finished recursive function's code into a copy. Only calls from outside then reach the function
-    /// itself, which is a gate to that copy and to its `original`. Gives the copy, and the gate's second half.
-    pub fn gate_recursion(
-        &self,
-        unit: &Unit,
-        function: Function,
-        original: Function,
-        region: Switched,
-    ) -> [Function; 2] {
-        let ask = |switch: &Switch, original, strips| {
-            switch.ask(region, switch.builder.number(1), original, strips);
-        };
-        self.gate_calls(unit, function, [original, function.duplicate(c".prefetching")], region.offset, &ask)
-    }
-
-    /// Likewise for a function whose loops are the `regions`, and its `untouched` copy.
-    pub fn gate_entry(
-        &self,
-        unit: &Unit,
-        function: Function,
-        untouched: Function,
-        (offset, regions): (u64, Vec<Switched>),
-    ) -> [Function; 2] {
-        let described = Vec::from_iter(regions.iter().map(|it| Word::Address(it.description.value())));
-        let description = words!(abi::Function {
-            offset: offset,
-            regions: self.module.structure(&described, true),
-            region_count: described.len() as u64,
-        });
-        let description = self.module.structure(&description, true);
-        let ask = |switch: &Switch, untouched, versions| {
-            let (builder, ask) = (switch.builder, switch.builder.new_block());
-            let slot = switch.slot(offset, ask);
-            let left = builder
-                .add(builder.read(slot, field!(Slot, credit)), builder.read(slot, field!(Slot, budget)));
-            let is_due = builder.compare(Predicate::LLVMIntSLT, left, builder.number(0));
-            builder.branch(is_due, Likely::Rarely, ask, versions);
-            builder.at_end(ask);
-            let is_admitted =
-                self.module.call_runtime(builder, "__forerun_admit", &[switch.pointer(), description], true);
-            builder.branch(builder.is_zero(is_admitted), Likely::Unknown, versions, untouched);
-        };
-        self.gate_calls(unit, function, [untouched, function.duplicate(c".versions")], offset, &ask)
-    }
-
-    /// Makes a function jump to one of two copies: to the `original` while its slot has credit, and else as `ask` says.
-    fn gate_calls(
-        &self,
-        unit: &Unit,
-        function: Function,
-        [original, changed]: [Function; 2],
-        offset: u64,
-        ask: &dyn Fn(&Switch, Block, Block),
-    ) -> [Function; 2] {
-        // Each half only jumps on, so the first needs no frame.
-        let replace_body = |other: Function, choose: &dyn Fn(&Switch, Block, Block)| {
-            let builder = &Builder::new(function);
-            builder.insert_before(function.gather_locals(), || {
-                let ways = [original, other].map(|callee| (builder.new_block(), callee));
-                choose(&Switch { builder, ..*self }, ways[0].0, ways[1].0);
-                for (block, callee) in ways {
-                    builder.at_end(block);
-                    builder.delegate_to(callee);
-                }
-                // Nothing leads to the old code, so it is removed.
-                builder.at_end(builder.new_block());
-            });
-            // SAFETY: the handles of the new body end here, and those of the old one were given up when it was finished.
-            unsafe { builder.finish(unit.manager) };
-        };
-        replace_body(changed, ask);
-        let second_half = function.duplicate(c".gate");
-        replace_body(second_half, &|switch, original, no_credit| {
-            switch.charge(offset, switch.builder.number(1), original, no_credit)
-        });
-        [changed, second_half]
     }
 
     /// Fetches this thread's orders for a strip, at the end of an open block.

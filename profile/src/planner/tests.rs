@@ -80,6 +80,8 @@ fn each_shape_gets_its_generator() {
     assert_eq!(cycle_for(|t| BASE + t / 7 * 6208 + t % 7 * 320), (7, vec![6208]));
     let slopes = |t: u64| BASE + ((t % 3) << 30) + t / 3 * [448, 704, 1088][t as usize % 3];
     assert_eq!(cycle_for(slopes), (3, vec![448, 704, 1088]));
+    let two_arrays = |t: u64| BASE + t % 2 * 4656 + t / 2 * [208, 560][t as usize % 2];
+    assert_eq!(cycle_for(two_arrays), (2, vec![208, 560]));
     assert_eq!(cycle_for(|t| BASE + 128 * (t + t / 9 + t.isqrt())).1.len(), 1);
     let triangle: Vec<_> =
         (3..100).flat_map(|row| (0..row).map(move |i| BASE + 192 * (row * 500 - i))).collect();

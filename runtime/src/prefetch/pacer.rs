@@ -226,4 +226,14 @@ mod tests {
         // Walks of another size have another number of calls, which only the counting version can tell.
         assert_eq!(plain_epoch(30_000), 295);
     }
+
+    #[test]
+    fn time_in_the_untouched_copy_counts_toward_a_rest() {
+        let (mut pacer, order) =
+            (Pacer::default(), Order { arm: Arm::Plain, role: Role::Rest, cycles: 1000 });
+        assert_eq!(pacer.bypass(order, 700), 300);
+        assert!(pacer.finish(Shape::Counted, order, 0).is_none());
+        assert_eq!(pacer.bypass(order, 700), 0);
+        assert_eq!(pacer.finish(Shape::Counted, order, 0).map(|it| it.cycles), Some(1400));
+    }
 }
