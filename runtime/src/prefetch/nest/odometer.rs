@@ -27,7 +27,9 @@ const PHASES: usize = 16;
 const ENDLESS: u64 = 1 << 40;
 /// A nest is bound within fewer surprises, if it is going to be.
 const MOST_SURPRISES: u32 = 64;
-/// It is learning while surprises keep coming, but for no more than a few fresh starts.
+/// It is learning while a strip has enough surprises to take a third of an epoch, but only for a few fresh starts.
+const COSTLY_SURPRISES: u32 = 4;
+/// See [`COSTLY_SURPRISES`].
 const LEARNING_SURPRISES: u32 = 4 * MOST_SURPRISES;
 /// The accesses of a short gap: more than fit into a trial's plain arm, if they miss the cache.
 const SHORT_GAP: u64 = EPOCH / 16;
@@ -424,8 +426,8 @@ impl Generator for Odometer {
     }
 
     fn review(&mut self) -> Review {
-        let is_surprised = core::mem::replace(&mut self.reviewed, self.total) != self.total;
-        let learning = is_surprised && self.total < LEARNING_SURPRISES;
+        let recent = self.total - core::mem::replace(&mut self.reviewed, self.total);
+        let learning = recent >= COSTLY_SURPRISES && self.total < LEARNING_SURPRISES;
         // It takes a few rows to find its place.
         Review { learning, warm_up: 2 * self.distance, ..Review::NOTHING }
     }
