@@ -1,6 +1,6 @@
 //! Prints a routine as a header that is valid C99 and C++.
 
-use super::site::Standalone;
+use super::standalone::Standalone;
 use super::{Source, literal};
 use crate::routine::{Contents, Expr, Op, Routine, Stmt, Var};
 

@@ -13,6 +13,7 @@ mod lower;
 mod rust;
 #[doc(hidden)]
 pub mod site;
+mod standalone;
 
 use std::fmt;
 use std::str::FromStr;

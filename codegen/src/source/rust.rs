@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::site::Standalone;
+use super::standalone::Standalone;
 use super::{Source, literal};
 use crate::routine::{ArrayDecl, Contents, Expr, Op, Routine, Stmt, Var};
 

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::container::{BUFFER, fill};
+use super::buffer::{BUFFER, fill};
 use super::evidence::{PAGE, SEVERAL};
 use super::sink::Sink;
 use super::{Fault, Format, Reading};

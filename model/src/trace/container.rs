@@ -9,10 +9,8 @@ use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::binary::Binary;
+use super::buffer::BUFFER;
 use super::{Fault, Format, Options, foreign};
-
-/// How much is read at a time: it stays in the second-level cache while it is parsed and fitted.
-pub(super) const BUFFER: usize = 1 << 17;
 
 /// So many bytes of addresses always hold one that text does not, and dozens of any binary records.
 const SNIFFED: u64 = 4096;
@@ -132,18 +130,4 @@ impl<R: BufRead> Read for Zstd<R> {
         }
         self.frame.read(out)
     }
-}
-
-/// Reads until `buffer` is full or the input ends.
-pub(super) fn fill(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match input.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(more) => filled += more,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
 }

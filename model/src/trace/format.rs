@@ -1,9 +1,6 @@
 //! How a caller says what a trace is, and how it is told what the trace was taken for.
 
 use std::fmt;
-use std::str::FromStr;
-
-use super::header;
 
 /// A trace format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,40 +79,6 @@ pub enum Radix {
     Decimal,
     /// Base 16.
     Hex,
-}
-
-/// Which fields of a line hold the address and the instruction, counted from 0.
-///
-/// It is parsed from the names that a header would give them. Fields of other names, and those
-/// after the last name, are ignored.
-///
-/// ```
-/// let columns: forerun_model::trace::Columns = "cycle,address,_,pc".parse()?;
-/// assert_eq!((columns.address, columns.instruction), (1, Some(3)));
-/// # Ok::<(), String>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Columns {
-    /// The data address.
-    pub address: usize,
-    /// What tells the streams apart, if there are several.
-    pub instruction: Option<usize>,
-}
-
-impl FromStr for Columns {
-    type Err = String;
-
-    fn from_str(names: &str) -> Result<Self, String> {
-        let names = header::names(names.as_bytes(), b',');
-        let all = |known| header::positions(&names, known).collect::<Vec<_>>();
-        match (&all(header::ADDRESS_NAMES)[..], &all(header::INSTRUCTION_NAMES)[..]) {
-            (&[address], instruction @ ([] | [_])) => {
-                Ok(Self { address, instruction: instruction.first().copied() })
-            }
-            _ => Err("name one field `address` and at most one `pc`, as in `_,address,pc`".into()),
-        }
-    }
 }
 
 /// What a trace was taken for. It prints as the format's name and the fields that are used.

@@ -1,17 +1,11 @@
 //! What may stand above the data of a text trace: titles, and a header that names the columns.
 
-use super::Columns;
+use super::columns::{ADDRESS_NAMES, Columns, INSTRUCTION_NAMES, names, positions};
 use super::fields::{self, Line, hex_digits, is_access_kind, words};
 use super::table::{Split, Table};
 
 /// The most lines of titles and notes above the data.
 pub(super) const MAX_TITLES: usize = 30;
-
-/// The names of columns, in lower case without punctuation; the more specific first.
-pub(super) const ADDRESS_NAMES: &str = "dataaddress dataaddr memoryaddress memaddress memaddr effectiveaddress \
-    virtualaddress vaddr va ea address addresses addr daddr physicaladdress paddr";
-pub(super) const INSTRUCTION_NAMES: &str = "pc ip rip eip programcounter instructionpointer instructionaddress \
-    instructionaddr instraddress instraddr instaddr insaddr iaddr instruction insn instr inst ins site stream";
 
 /// Whether a line is prose. A mistyped address is not: it must be reported.
 pub(super) fn is_title(line: &[u8]) -> bool {
@@ -28,20 +22,6 @@ pub(super) fn is_title(line: &[u8]) -> bool {
         [first, ..] if hex_digits(first).is_some() => false,
         _ => !words.iter().all(|word| is_number(word)),
     }
-}
-
-/// A header's cells, in lower case, without punctuation or a unit in brackets.
-pub(super) fn names(line: &[u8], delimiter: u8) -> Vec<Vec<u8>> {
-    let name = |cell: &[u8]| {
-        let before_unit = cell.iter().take_while(|byte| !b"([".contains(byte));
-        before_unit.filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase).collect()
-    };
-    fields::cells(line, delimiter).map(name).collect()
-}
-
-/// The columns that have one of the `known` names, in the order of those.
-pub(super) fn positions(names: &[Vec<u8>], known: &'static str) -> impl Iterator<Item = usize> {
-    known.split_whitespace().flat_map(|known| (0..names.len()).filter(|&at| names[at] == known.as_bytes()))
 }
 
 /// The table that a line would head, if it names a column of addresses.

@@ -10,6 +10,8 @@
 //! ```
 
 mod binary;
+mod buffer;
+mod columns;
 mod container;
 mod detect;
 mod evidence;
@@ -27,9 +29,10 @@ mod tools;
 use std::fmt;
 use std::io::Read;
 
+pub use columns::Columns;
 use container::Content;
 use fields::Line;
-pub use format::{Columns, Format, Radix, Reading};
+pub use format::{Format, Radix, Reading};
 use sink::Sink;
 
 use crate::{MAX_DEPTH, Model};

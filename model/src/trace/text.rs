@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::container::{BUFFER, fill};
+use super::buffer::{BUFFER, fill};
 use super::detect::{Detected, Layout, detect};
 use super::fields::{self, DIGITS};
 use super::sink::Sink;
