@@ -1,9 +1,9 @@
 //! Finds a position that lives in a structure, and that each call of a function moves on, as in an iterator or a
 //! match finder. Such a function's calls are a loop that stands in no one place.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
-use crate::ir::{Block, Function, Opcode, Value};
+use crate::ir::{Function, Opcode, Value};
 
 /// The search for a look-up gives up after so many values.
 const MOST_VALUES: usize = 256;
@@ -12,7 +12,7 @@ const MOST_VALUES: usize = 256;
 pub struct Counter {
     /// The function's first load of it.
     pub load: Value,
-    /// What a call adds to it.
+    /// What a call, or a trip of its loop, adds to it.
     pub step: u64,
 }
 
@@ -22,10 +22,8 @@ fn place(access: Value) -> Option<(Value, i64)> {
 }
 
 impl Counter {
-    /// The first counter that leads to a look-up, as `at` does in `table[keys[s->at++]]`.
-    ///
-    /// One that a loop of the function moves does not count: that loop is the one to look ahead in.
-    pub fn of(function: Function, is_in_a_loop: impl Fn(Block) -> bool) -> Option<Self> {
+    /// The fields of a function's arguments that it adds a constant to.
+    pub fn all(function: Function) -> Vec<Self> {
         let arguments = function.arguments();
         let is_field = |load: &Value| {
             let is_word = load.ty().is_pointer() || load.ty().bits().is_some_and(|bits| bits <= 64);
@@ -35,13 +33,36 @@ impl Counter {
         };
         let mut seen = HashSet::new();
         let fields = function.instructions().filter(is_field).filter(|&load| seen.insert(place(load)));
-        let mut counters = fields.filter_map(|load| Some(Self { load, step: step(place(load)?, true)? }));
-        let moves_in_a_loop = |counter: &Self| {
-            let mut within =
-                function.blocks().filter(|&block| is_in_a_loop(block)).flat_map(Block::instructions);
-            within.any(|it| it.is(Opcode::LLVMStore) && place(it) == place(counter.load))
-        };
-        counters.find(|counter| leads_to_a_look_up(counter.load) && !moves_in_a_loop(counter))
+        fields.filter_map(|load| Some(Self { load, step: step(place(load)?, true)? })).collect()
+    }
+
+    /// Whether it heads a chain of so many loads: one in `keys[s->at++]`, and two in `table[keys[s->at++]]`.
+    pub fn leads_to_loads(self, wanted: u32) -> bool {
+        let (mut open, mut seen) = (VecDeque::from([(self.load, 0)]), HashSet::new());
+        while let Some((value, loads)) = open.pop_front().filter(|_| seen.len() < MOST_VALUES) {
+            let is_new = |&user: &Value| !user.ty().is_void() && !user.is_call() && seen.insert(user);
+            for user in value.users().into_iter().filter(is_new) {
+                match loads + u32::from(user.is(Opcode::LLVMLoad)) {
+                    loads if loads == wanted => return true,
+                    _ if user.is(Opcode::LLVMICmp) => {}
+                    loads => open.push_back((user, loads)),
+                }
+            }
+        }
+        false
+    }
+
+    /// Whether an instruction stores to it.
+    pub fn is_moved_by(self, store: Value) -> bool {
+        store.is(Opcode::LLVMStore)
+            && store.operand(0).ty() == self.load.ty()
+            && place(store) == place(self.load)
+    }
+
+    /// Whether a load reads a field of the same structure that one of these stores changes.
+    pub fn changes_with(self, load: Value, stores: &[Value]) -> bool {
+        let object = |access: Value| place(access).map(|(object, _)| object);
+        object(load) == object(self.load) && stores.iter().any(|&store| place(store) == place(load))
     }
 
     /// Whether a load reads it.
@@ -76,23 +97,4 @@ fn step((object, offset): (Value, i64), into_callees: bool) -> Option<u64> {
         .find_map(added)
         .or_else(|| users.iter().filter(|_| into_callees).find_map(in_callee))
         .filter(|&it| it > 0)
-}
-
-/// Whether a value gives the address of a load that gives the address of another.
-fn leads_to_a_look_up(position: Value) -> bool {
-    let (mut open, mut seen) = (std::collections::VecDeque::from([(position, 0)]), HashSet::new());
-    while let Some((value, loads)) = open.pop_front().filter(|_| seen.len() < MOST_VALUES) {
-        for user in value
-            .users()
-            .into_iter()
-            .filter(|&user| !user.ty().is_void() && !user.is_call() && seen.insert(user))
-        {
-            match loads + u32::from(user.is(Opcode::LLVMLoad)) {
-                2 => return true,
-                _ if user.is(Opcode::LLVMICmp) => {}
-                loads => open.push_back((user, loads)),
-            }
-        }
-    }
-    false
 }

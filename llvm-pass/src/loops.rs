@@ -30,8 +30,10 @@ pub struct Loops {
     pub analyses: Analyses,
     /// Each after its parent.
     pub all: Vec<Loop>,
-    /// If the function has one, and is not recursive.
+    /// The first counter that leads to a look-up and moves once in a call, unless the function is recursive.
     pub counter: Option<Counter>,
+    /// The first that leads to any load, however often it moves. With one, the function is an iterator.
+    pub cursor: Option<Counter>,
     innermost: HashMap<Block, LoopId>,
 }
 
@@ -59,11 +61,14 @@ impl Loops {
     pub fn new(function: Function, recursions: &HashMap<Function, u32>, manager: Manager) -> Self {
         let analyses = Analyses::new(function, manager);
         let cycle = recursions.get(&function);
-        let counter = cycle
-            .is_none()
-            .then(|| Counter::of(function, |block| analyses.loop_of(block).is_some()))
-            .flatten();
-        let mut loops = Self { analyses, all: Vec::new(), counter, innermost: HashMap::new() };
+        let counters = if cycle.is_none() { Counter::all(function) } else { Vec::new() };
+        let moves_in_a_loop = |counter: Counter| {
+            let within = function.blocks().filter(|&block| analyses.loop_of(block).is_some());
+            within.flat_map(Block::instructions).any(|it| counter.is_moved_by(it))
+        };
+        let counter = counters.iter().copied().find(|&it| it.leads_to_loads(2) && !moves_in_a_loop(it));
+        let cursor = counters.into_iter().find(|it| it.leads_to_loads(1));
+        let mut loops = Self { analyses, all: Vec::new(), counter, cursor, innermost: HashMap::new() };
         let outermost =
             (cycle.is_some() || counter.is_some()).then(|| loops.add(function.entry(), None, true));
         let mut ids = HashMap::new();

@@ -217,6 +217,15 @@ pub struct Scouting {
     /// Whether it follows only the first trip of some inner loop.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub first_trip_only: bool,
+    /// In a companion, whether it moves an iterator on, so that lanes with the same arguments differ.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub iterates: bool,
+    /// Whether it does only what the program is sure to do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+    /// Whether it has loads that must be checked at run time, unless it and all that it runs with are exact.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub loads: bool,
 }
 
 /// A call.

@@ -53,6 +53,9 @@ pub struct LoopSamples {
     pub iterations: u64,
     /// Invocations during those iterations.
     pub entries: u64,
+    /// Whether it ran in a thread other than its process's first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub threaded: bool,
     /// Cycles for each iteration, from strips that ran without sends.
     #[serde(rename = "pace")]
     pub cycles_per_iteration: Histogram,

@@ -1,5 +1,7 @@
 //! A scout follows a call into another file, and costs only speed when a half is missing or the data is hostile.
 
+use forerun_profile::plan::{Decision, Reason};
+
 use crate::plans;
 use crate::support::{Project, for_each_clang};
 
@@ -124,4 +126,47 @@ fn a_process_at_its_limit_of_mappings_takes_no_hole_for_readable() {
     );
     project.write("plan.json", forerun_profile::plan::Plan::default().to_json());
     assert_eq!(project.ok("forerun-cc -O2 -fforerun-use=plan.json probe.c -o probe && ./probe"), "asked\n");
+}
+
+#[test]
+fn a_scout_that_must_check_its_loads_is_planned_only_before_the_second_thread() {
+    let project = Project::new();
+    project.write(
+        "threads.c",
+        r#"#include <pthread.h>
+        #include <stdlib.h>
+        enum { N = 1 << 19 };
+        struct node { struct node *next; long pad[7]; } *table[N], pool[N];
+        __attribute__((noinline)) long depth(long key) {
+            long depth = 0;
+            for (struct node *at = table[key * 0x9e3779b1 % N]; at; at = at->next) depth++;
+            return depth;
+        }
+        void *measure(void *depths) {
+            for (long key = 0; key < N; key++) ((long *)depths)[key] = depth(key);
+            return 0;
+        }
+        void *idle(void *nothing) { return nothing; }
+        int main(int early, char **argv) {
+            for (long i = 0; i < N; i++) {
+                struct node **slot = &table[rand() % N];
+                pool[i].next = *slot, *slot = &pool[i];
+            }
+            pthread_t thread;
+            long *depths = malloc(N * sizeof *depths);
+            if (early > 1) measure(depths);
+            pthread_create(&thread, 0, early > 1 ? idle : measure, depths);
+            return pthread_join(thread, 0);
+        }"#,
+    );
+    project.ok("forerun-cc -O2 -fforerun-generate=profile threads.c -pthread -o stage1");
+    let planned = |arguments: &str| {
+        project.ok(&format!("rm -rf profile && ./stage1 {arguments}"));
+        let plan = plans::untimed(&project, plans::DEFAULTS);
+        let sites = plan.functions.iter().flat_map(|function| &function.sites);
+        let is_refused = sites.into_iter().any(|site| site.decision == Decision::Refused(Reason::Threads));
+        (plan.functions.iter().any(|function| !function.scouts.is_empty()), is_refused)
+    };
+    assert_eq!(planned(""), (false, true));
+    assert_eq!(planned("early"), (true, false));
 }

@@ -91,6 +91,22 @@ SETUP long drain(struct finder *finder, long n) {
     return sum;
 }
 
+/* An iterator skips empty slots, and its caller reads on from what it returns. */
+struct slots { struct item **table, *last; long at, count; };
+
+KERNEL struct item *next_item(struct slots *slots) { // routine: = move
+    while (slots->at < slots->count)
+        if ((slots->last = slots->table[slots->at++])) return slots->last;
+    return 0;
+}
+
+KERNEL long iterated(struct item **table, long n) { // routine: scout of iterated: checked
+    struct slots slots = {table, 0, 0, n};
+    long sum = 0;
+    for (struct item *item; (item = next_item(&slots));) sum += item->value; // remark: by a scout
+    return sum;
+}
+
 /* A recurrence needs no scout: a copy of it runs ahead. */
 KERNEL long sampled(const long *table, unsigned long state, long n) { // prefetches
     long sum = 0;
@@ -122,6 +138,7 @@ int main(void) {
     struct word **dictionary = words(n);
     for (volatile int round = 0; round < 4; round++) {
         SHOW(values(items, keys, n)), SHOW(members(dictionary, keys, n)), SHOW(sampled(table, round + 1, 8 * n));
+        SHOW(iterated(items, n));
         metric = far;
         SHOW(distances(metric, table, keys, n)), SHOW(drain(&(struct finder){keys, table, 0}, n));
     }

@@ -39,7 +39,7 @@ pub fn no_failures(routine: &mut Routine) {
         let mut others =
             block.targets.iter().zip(&fail).filter(|(_, fails)| !**fails).map(|(&target, _)| target);
         if let (true, Some(only), None) = (fail.contains(&true), others.next(), others.next()) {
-            (block.test, block.targets, routine.ignores_failures) = (None, vec![only], true);
+            (block.test, block.targets, routine.departs) = (None, vec![only], true);
         }
     }
 }

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, HashMap};
 use forerun_profile::program::{self, CallWay, Scouting};
 
 use super::advance::Advance;
-use super::lift::{self, Fetch, Lifted, library_function, signature};
+use super::lift::{self, Fetch, Lifted, library_function, may_iterate, signature};
 use super::routine::{Id, Op, Span};
-use super::{flow, slice};
+use super::{flow, prove, slice};
+use crate::facts::Facts;
 use crate::ir::{Block, Function, Module, Opcode, Value};
 use crate::loops::{LoopId, Loops};
 use crate::sites::{Site, locate};
@@ -25,6 +26,7 @@ const CHOICE_INSTRUCTIONS: u32 = 15;
 
 pub struct Describer<'a> {
     place: (&'a Module, Function, &'a Loops),
+    facts: Facts<'a>,
     fetches: Vec<Fetch>,
     calls: Vec<Value>,
     lifted: HashMap<Span, Option<(Lifted, Advance)>>,
@@ -40,7 +42,13 @@ impl<'a> Describer<'a> {
             write: false,
             access: site.first,
         };
-        Self { place, fetches: sites.iter().map(fetch).collect(), calls, lifted: HashMap::new() }
+        Self {
+            place,
+            facts: Facts::new(place.2),
+            fetches: sites.iter().map(fetch).collect(),
+            calls,
+            lifted: HashMap::new(),
+        }
     }
 
     fn loops_around(&self, block: Block) -> impl Iterator<Item = LoopId> + use<'a> {
@@ -87,6 +95,13 @@ impl<'a> Describer<'a> {
         Self::inputs(both, routine.closure(choices.chain([id]), |_| true))
     }
 
+    /// Whether a node rests on a call that may be an iterator's. Only the planner can tell if it is.
+    fn may_iterate(&self, lifted: &Lifted, id: Id) -> bool {
+        let routine = &lifted.routine;
+        let mut calls = routine.closure([id], |_| true).into_iter().map(|it| &routine.nodes[it]);
+        calls.any(|node| node.op == Op::Call && may_iterate(self.place.2, routine.span, node.source))
+    }
+
     fn scouting(&self, span: Span, roots: &[Id]) -> Option<Scouting> {
         let both @ (lifted, advance) = self.lifted[&span].as_ref()?;
         let routine = &lifted.routine;
@@ -102,6 +117,7 @@ impl<'a> Describer<'a> {
         if advanced.iter().any(waits_for_root) {
             return None;
         }
+        let proofs = prove::prove(&self.facts, self.place.1, &slice, (advance, &advanced));
         let mut scouting = Scouting {
             in_loop: if let Span::Calls(_) = span { Some(0) } else { span.in_loop().map(|id| id as u32) },
             alone: matches!(span, Span::OneIteration(_)),
@@ -109,6 +125,9 @@ impl<'a> Describer<'a> {
             instructions: advanced.len() as u32,
             guesses: slice.guesses + u32::from(advanced.iter().any(|id| advance.guesses.contains_key(id))),
             first_trip_only: slice.cuts_a_loop,
+            iterates: slice.routine.steps().any(|(_, node)| node.op == Op::Move),
+            exact: proofs.is_exact,
+            loads: proofs.leave_a_load(routine, slice.live().chain(advanced.iter().copied())),
             ..Scouting::default()
         };
         let certain =
@@ -155,7 +174,8 @@ impl<'a> Describer<'a> {
         let way = |span: Span| {
             self.lift(span);
             let both = self.lifted[&span].as_ref()?;
-            let root = both.0.prefetches[site].filter(|&root| Self::inputs_of(both, root) != 0)?;
+            let may_differ = |&root: &Id| Self::inputs_of(both, root) != 0 || self.may_iterate(&both.0, root);
+            let root = both.0.prefetches[site].filter(may_differ)?;
             self.scouting(span, &[root])
         };
         spans.into_iter().filter_map(way).collect()
@@ -195,7 +215,7 @@ impl<'a> Describer<'a> {
         let inputs = |&id: &Id| lifted.routine.nodes[id].is_known.then(|| Self::inputs_of(both, id));
         let arguments: Vec<_> = lifted.routine.nodes[root].operands[1..].iter().map(inputs).collect();
         let is_useful = |&inputs: &u32| inputs != 0 || matches!(span, Span::OneIteration(_));
-        arguments.iter().flatten().any(is_useful).then_some(())?;
+        (arguments.iter().flatten().any(is_useful) || may_iterate(self.place.2, span, call)).then_some(())?;
         Some(CallWay { arguments, scouting: self.scouting(span, &[root])? })
     }
 
@@ -210,7 +230,10 @@ impl<'a> Describer<'a> {
             other.callee() == call.callee() && other.block().and_then(|it| loops.of(it)) == own
         };
         let mut ways: Vec<_> = spans.into_iter().filter_map(|span| self.way_to(call, span)).collect();
-        let has_lanes = ways.iter().any(|way| way.scouting.in_loop == own.map(|id| id as u32));
+        let has_lanes = ways.iter().any(|way| {
+            way.scouting.in_loop == own.map(|id| id as u32)
+                && way.arguments.iter().flatten().any(|&it| it != 0)
+        });
         let alone = own.filter(|_| !has_lanes && self.calls.iter().filter(is_alike).count() >= FEWEST_ALONE);
         ways.extend(alone.and_then(|id| self.way_to(call, Span::OneIteration(id))));
         Some(program::Call {

@@ -1,4 +1,4 @@
-//! Translates a span of a function into a routine. Nothing is dropped yet but stores and exceptions.
+//! Translates a span of a function into a routine. Nothing is dropped yet but exceptions and most stores.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hasher;
@@ -8,6 +8,7 @@ use forerun_runtime::prefetch::scout::abi::{self, MAX_ARGUMENTS};
 
 use super::assume;
 use super::routine::{BasicBlock, BlockId, Id, Node, Op, Routine, Span};
+use crate::counter::Counter;
 use crate::facts::{WIDEST_LOAD, around, can_repeat, has_tagged_memory};
 use crate::ir::{Block, Function, Module, Opcode, Value};
 use crate::loops::Loops;
@@ -70,6 +71,17 @@ pub fn signature(call_or_function: Value) -> String {
     format!("{:08x}", hasher.finish() as u32)
 }
 
+/// Whether a call may be an iterator's: a loop repeats it with the same arguments, and it may change their state.
+pub fn may_iterate(loops: &Loops, span: Span, call: Value) -> bool {
+    let Span::Iterations(id) = span else { return false };
+    call.is_call()
+        && call.block().and_then(|block| loops.of(block)) == Some(id)
+        && call.may_write()
+        && !call.users().is_empty()
+        && call.call_arguments().iter().any(|it| it.ty().is_pointer())
+        && !call.call_arguments().into_iter().chain(call.called()).any(|it| loops.computes(id, it))
+}
+
 /// Lifts a span. `follows` says which calls have a companion.
 pub fn lift(
     (module, function, loops): (&Module, Function, &Loops),
@@ -80,7 +92,7 @@ pub fn lift(
     let order = order(function, loops, span)?;
     let instructions: Vec<_> = order.iter().flat_map(|block| block.instructions()).collect();
     (instructions.len() <= MOST_INSTRUCTIONS).then_some(())?;
-    let routine = Routine { span, nodes: Vec::new(), blocks: Vec::new(), ignores_failures: false };
+    let routine = Routine { span, nodes: Vec::new(), blocks: Vec::new(), departs: false };
     let (ids, calls, carried) = Default::default();
     let mut lifter = Lifter {
         module,
@@ -219,7 +231,20 @@ impl Lifter<'_> {
             Some(Opcode::LLVMRet) if source.operands().first().is_some_and(|&it| self.fits(it, 16)) => {
                 (Op::Return, vec![self.id(source.operand(0))])
             }
+            Some(Opcode::LLVMStore) if self.cursor().is_some_and(|it| it.is_moved_by(source)) => {
+                (Op::Move, vec![self.id(source.operand(1)), self.id(source.operand(0))])
+            }
+            _ if self.lifted.calls.contains_key(&source) => return,
             Some(Opcode::LLVMPHI) if is_plain(&source) => match source.incoming()[..] {
+                // `while ((x = next(it)))` has been rotated, and makes its call at the end of the iteration before.
+                _ if block == 0 && self.next_of(source).is_some_and(follows) => {
+                    let call = self.next_of(source).expect("it was just found");
+                    self.translate(call, block, waits, follows);
+                    let result = self.id(call);
+                    self.lifted.ids.insert(source, result);
+                    self.lifted.routine.departs = true;
+                    return;
+                }
                 _ if block == 0 => (Op::Carried, Vec::new()),
                 [(only, _)] => {
                     let id = self.id(only);
@@ -259,6 +284,18 @@ impl Lifter<'_> {
         self.lifted.ids.insert(source, id);
     }
 
+    /// The cursor that a companion moves on from lane to lane.
+    fn cursor(&self) -> Option<Counter> {
+        self.loops.cursor.filter(|_| self.lifted.routine.span == Span::Body)
+    }
+
+    /// The iterator's call that gives a phi of the header its next value.
+    fn next_of(&self, phi: Value) -> Option<Value> {
+        let span = self.lifted.routine.span;
+        let (_, latch) = self.loops.all[span.in_loop()?].form?;
+        phi.incoming_from(latch).filter(|&call| may_iterate(self.loops, span, call))
+    }
+
     fn comes_before(&self, earlier: Value, later: Value) -> bool {
         let dominates = |(above, below)| self.loops.analyses.dominates(above, below);
         self.positions[&earlier] < self.positions[&later]
@@ -277,6 +314,10 @@ impl Lifter<'_> {
         }
         if matches!(self.lifted.routine.span, Span::Calls(counter) if counter.is_read_by(source)) {
             return (Op::Forwarded, vec![self.lifted.carried[0].0]);
+        }
+        // What else an iterator keeps will have changed by a later lane's turn.
+        if self.cursor().is_some_and(|it| !it.is_read_by(source) && it.changes_with(source, &self.stores)) {
+            return (Op::Unknown, Vec::new());
         }
         let address = self.id(pointer);
         let Routine { span, nodes, .. } = &self.lifted.routine;
@@ -323,7 +364,7 @@ impl Lifter<'_> {
         self.add(argument, Op::Temporary(offsets), operands, Some(block))
     }
 
-    /// Fills in what refers to later nodes: the joins, and the carried values.
+    /// Fills in what refers to later nodes: the joins, the carried values, and the moves of a cursor.
     fn connect(&mut self) {
         let latch = self.lifted.routine.span.in_loop().and_then(|id| Some(self.loops.all[id].form?.1));
         for id in 0..self.lifted.routine.nodes.len() {
@@ -356,6 +397,10 @@ impl Lifter<'_> {
                 };
                 let next = self.id(next.expect("the loop has a latch, or a store to the place"));
                 self.lifted.carried.push((id, next));
+            } else if *op == Op::Load && self.cursor().is_some_and(|it| it.is_read_by(source)) {
+                let moves = self.lifted.routine.steps().filter(|(_, node)| node.op == Op::Move);
+                let moves: Vec<_> = moves.map(|(id, _)| id).collect();
+                self.lifted.routine.nodes[id].operands.extend(moves);
             }
         }
     }

@@ -40,7 +40,10 @@ pub fn gives_way(op: &Op) -> bool {
 
 /// Whether a node's value is a lane's own, and so has to be kept.
 pub fn is_kept(op: &Op) -> bool {
-    !matches!(op, Op::Fixed | Op::Prefetch { .. } | Op::Wait | Op::Call | Op::Return | Op::Temporary(_))
+    !matches!(
+        op,
+        Op::Fixed | Op::Prefetch { .. } | Op::Wait | Op::Call | Op::Return | Op::Move | Op::Temporary(_)
+    )
 }
 
 pub fn place(module: &Module, slice: &Slice) -> Stages {

@@ -29,6 +29,15 @@ pub struct Proofs {
     pub imminent: BTreeSet<Id>,
 }
 
+impl Proofs {
+    /// Whether some of a routine's nodes read what only the kernel can vouch for, unless it is exact.
+    pub fn leave_a_load(&self, routine: &Routine, mut nodes: impl Iterator<Item = Id>) -> bool {
+        nodes.any(|id| {
+            routine.nodes[id].reads() && (routine.span == Span::Body || !self.imminent.contains(&id))
+        })
+    }
+}
+
 /// `advanced` are the nodes that lead from lane to lane.
 pub fn prove(
     facts: &Facts,
@@ -39,7 +48,7 @@ pub fn prove(
     let routine = &slice.routine;
     let nodes = || slice.live().chain(advanced.iter().copied()).map(|id| &routine.nodes[id]);
     let guesses = slice.guesses > 0
-        || routine.ignores_failures
+        || routine.departs
         || advanced.iter().any(|id| advance.guesses.contains_key(id))
         || !nodes().all(|node| is_faithful(&node.op, node.source));
     let with = |op: Op| nodes().filter(move |node| node.op == op).map(|node| node.source);
@@ -74,7 +83,7 @@ pub fn prove(
 fn is_faithful(op: &Op, source: Value) -> bool {
     match op {
         Op::Compute => repeats_exactly(source),
-        Op::Forwarded | Op::Stepped(_) | Op::Temporary(_) => false,
+        Op::Forwarded | Op::Stepped(_) | Op::Temporary(_) | Op::Move => false,
         // Libraries agree only on the sign of a comparison.
         Op::Result if library_function(source).is_some_and(|name| name.ends_with("cmp")) => {
             source.users().into_iter().all(tests_the_sign)

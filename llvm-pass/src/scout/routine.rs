@@ -39,8 +39,8 @@ pub struct Routine {
     pub nodes: Vec<Node>,
     /// In reverse post-order, so that an edge to an earlier block, or to the same, closes a cycle.
     pub blocks: Vec<BasicBlock>,
-    /// Whether it goes on where the program would fail.
-    pub ignores_failures: bool,
+    /// Whether it goes on where the program would fail, or makes a call before the program is sure to.
+    pub departs: bool,
 }
 
 #[derive(Clone)]
@@ -74,8 +74,11 @@ pub enum Op {
     Stepped(u64),
     /// It is a load, which is taken to give its operand: what was stored at the same address.
     Forwarded,
-    /// It is read from the first operand. Any others are the waits for its line.
+    /// It is read from the first operand. Any others are the waits for its line, or the moves that it is to see.
     Load,
+    /// It is a store of the second operand to an iterator's cursor, at the first. Memory stays as it is, but later
+    /// lanes read that value there, and so take the iterator's later steps.
+    Move,
     /// It is the address of a copy of a local variable, with the operands at these offsets.
     Temporary(Vec<u64>),
     /// It runs a companion. The operands are the function and its arguments.
@@ -100,6 +103,13 @@ pub struct BasicBlock {
     pub test: Option<Id>,
     /// In the order of the source's successors. At none, the lane is done.
     pub targets: Vec<Option<BlockId>>,
+}
+
+impl Node {
+    /// Whether it reads the program's memory.
+    pub fn reads(&self) -> bool {
+        self.op == Op::Load || (self.op == Op::Carried && !self.operands.is_empty())
+    }
 }
 
 impl Routine {

@@ -16,6 +16,7 @@ pub enum Reason {
     CouldFault,
     NoDriver,
     OpaqueCall,
+    Threads,
     ShortLoop,
     Rare,
     HandPrefetched,
@@ -49,6 +50,7 @@ impl Reason {
             Self::CouldFault => "could fault",
             Self::NoDriver => "no later key",
             Self::OpaqueCall => "behind a call",
+            Self::Threads => "several threads",
             Self::ShortLoop => "loop too short",
             Self::Rare => "runs seldom",
             Self::HandPrefetched => "done by hand",
@@ -98,6 +100,10 @@ impl Reason {
             Self::OpaqueCall => (
                 "its address comes from a call that cannot be made early: one into a library, or one that changes state",
                 Some("make those calls in a loop of their own first, and keep their results in an array"),
+            ),
+            Self::Threads => (
+                "a scout would have to check its loads, which is safe only in a program with one thread",
+                Some("run this loop before the program starts a second thread"),
             ),
             Self::ShortLoop => {
                 ("its loop ends before a prefetch would arrive, and the next start is unknown", None)

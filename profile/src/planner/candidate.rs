@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::plan::{Generator, LookAhead, Reason};
+use crate::program::Scouting;
 
 /// One way to prefetch for a site. Its costs are totals over the training runs.
 #[derive(Clone, Debug)]
@@ -64,9 +65,8 @@ pub struct Route {
 #[derive(Clone, Debug, Default)]
 pub struct Leg {
     pub function: FunctionIndex,
-    pub is_driver: bool,
-    /// The sites that it loads from.
-    pub feeders: Vec<u32>,
+    /// How it gets there.
+    pub way: Scouting,
     pub calls: Vec<Followed>,
     /// Whether it has to compute the function's result.
     pub result: bool,

@@ -78,12 +78,15 @@ pub fn decide(heats: &mut [Heat], options: Options) {
             decided.extend(group.into_iter().map(|(site, routes)| (site, Ok(routes))));
         }
     }
+    let mut single_threaded = Search::new(heats);
+    single_threaded.ignores_threads = true;
     for &goal @ (function, site) in goals.iter().filter(|goal| !search.members.contains(goal)) {
         let (heat, routes) = (&heats[function], search.routes(goal));
         let a_loop = &heat.samples.function.loops[heat.site(site).in_loop as usize];
         let cycles: f64 = routes.iter().map(|route| route.instructions / INSTRUCTIONS_PER_CYCLE).sum();
         let obstacle = match routes.is_empty() {
             true if search.lacks_a_result(goal) => Some(Reason::OpaqueCall),
+            true if single_threaded.value(goal, &single_threaded.routes(goal)) > 0.0 => Some(Reason::Threads),
             false if MARGIN * cycles > heat.sites[site].hideable / 4.0 => Some(Reason::CostsMore),
             _ => a_loop.body.then_some(Reason::NoDriver),
         };
@@ -99,5 +102,5 @@ fn feeders(routes: &[Route]) -> impl Iterator<Item = Goal> {
     routes
         .iter()
         .flat_map(|route| &route.legs)
-        .flat_map(|leg| leg.feeders.iter().map(|&site| (leg.function, site as usize)))
+        .flat_map(|leg| leg.way.feeders.iter().map(|&site| (leg.function, site as usize)))
 }

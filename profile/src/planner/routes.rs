@@ -41,6 +41,8 @@ pub struct Search<'a> {
     /// The sites that scouts fetch for already, and each driver with the functions that it gets to. Those are paid for.
     pub members: BTreeSet<Goal>,
     pub reached: BTreeSet<(Driver, FunctionIndex)>,
+    /// Whether to take the program for one with a single thread.
+    pub ignores_threads: bool,
 }
 
 /// A route that has not come to its driver yet.
@@ -103,7 +105,13 @@ pub fn lanes(heat: &Heat, driver: Driver, forced: Option<u32>) -> u32 {
 
 impl<'a> Search<'a> {
     pub fn new(heats: &'a [Heat<'a>]) -> Self {
-        Self { heats, calls: Calls::new(heats), members: BTreeSet::new(), reached: BTreeSet::new() }
+        Self {
+            heats,
+            calls: Calls::new(heats),
+            members: BTreeSet::new(),
+            reached: BTreeSet::new(),
+            ignores_threads: false,
+        }
     }
 
     /// Whether every slice for a site needs the result of a call that has no companion.
@@ -172,12 +180,7 @@ impl<'a> Search<'a> {
     /// A function's leg for a way, then those of the companions whose results it takes. Also how likely it is to be
     /// right, and its instructions for each lane.
     fn legs(&self, function: FunctionIndex, way: &Scouting, depth: usize) -> Option<(Vec<Leg>, f64, f64)> {
-        let own = Leg {
-            function,
-            is_driver: way.in_loop.is_some(),
-            feeders: way.feeders.clone(),
-            ..Leg::default()
-        };
+        let own = Leg { function, way: way.clone(), ..Leg::default() };
         let (mut legs, mut chance, mut setup) =
             (vec![own], GUESS.powi(way.guesses.min(8) as i32), size(&self.heats[function], way, None));
         for &number in way.needs.iter().chain(&way.uses) {
@@ -209,7 +212,7 @@ impl<'a> Search<'a> {
         partial: Partial,
     ) -> Vec<Route> {
         if let Some(id) = in_loop {
-            let lanes_differ = inputs != 0 || alone;
+            let lanes_differ = inputs != 0 || alone || partial.legs.iter().any(|leg| leg.way.iterates);
             return Vec::from_iter(
                 self.end(Driver { function, id: id as usize, alone }, partial).filter(|_| lanes_differ),
             );
@@ -292,6 +295,10 @@ impl<'a> Search<'a> {
         let (described, counted) = (&heat.samples.function.loops[driver.id], &heat.samples.loops[driver.id]);
         let (iterations, entries) = (counted.iterations as f64, counted.entries as f64);
         (iterations > 0.0 && !described.hand_prefetched).then_some(())?;
+        // Beside other threads, the kernel's word that a load is safe does not last.
+        let ways = || partial.legs.iter().map(|leg| &leg.way);
+        let asks = !driver.alone && !ways().all(|way| way.exact) && ways().any(|way| way.loads);
+        (!asks || !counted.threaded || self.ignores_threads).then_some(())?;
         let calls = if driver.function == function { 0.0 } else { runs(&self.heats[function], None) };
         let share = (iterations * partial.fan_out / calls.max(1.0)).min(1.0);
         let lanes = f64::from(lanes(heat, driver, None));

@@ -52,7 +52,7 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
         let lanes = routes::lanes(drafts[route.driver.function].heat, route.driver, forced_lanes);
         drafts[function].lanes.insert(site, lanes);
         for (index, leg) in route.legs.iter().enumerate() {
-            let scout = scouts.entry((leg.function, leg.is_driver.then_some(route.driver))).or_default();
+            let scout = scouts.entry((leg.function, leg.way.in_loop.map(|_| route.driver))).or_default();
             // A site that was brought in has another's route, among whose feeders it is.
             let own = (index == 0 && leg.function == function).then_some(site as u32);
             add(scout, leg, own, drafts);
@@ -82,6 +82,7 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
 fn add(scout: &mut plan::Scout, leg: &Leg, own: Option<u32>, drafts: &[Draft]) {
     let draft = &drafts[leg.function];
     let sites = leg
+        .way
         .feeders
         .iter()
         .copied()

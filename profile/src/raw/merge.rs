@@ -83,6 +83,7 @@ impl LoopSamples {
     pub(crate) fn merge(&mut self, other: Self) {
         add_count(&mut self.iterations, other.iterations);
         add_count(&mut self.entries, other.entries);
+        self.threaded |= other.threaded;
         self.cycles_per_iteration.merge(&other.cycles_per_iteration);
         keep(&mut self.bursts, other.bursts);
         keep(&mut self.series, other.series);

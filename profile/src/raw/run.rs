@@ -99,12 +99,12 @@ impl Run {
 
     /// Adds the samples to a profile that already lists their functions.
     pub fn merge_into(mut self, profile: &mut Profile) {
-        for (number, (iterations, entries)) in self.counts.into_values().flatten() {
-            self.loops.entry(number).or_default().merge(LoopSamples {
-                iterations,
-                entries,
-                ..LoopSamples::default()
-            });
+        for (thread, counts) in self.counts.into_values().enumerate() {
+            for (number, (iterations, entries)) in counts {
+                let threaded = thread > 0 && iterations > 0;
+                let counted = LoopSamples { iterations, entries, threaded, ..LoopSamples::default() };
+                self.loops.entry(number).or_default().merge(counted);
+            }
         }
         for (number, mut samples) in self.loops {
             if let Some((function, at)) = self.layout.find_loop(number)

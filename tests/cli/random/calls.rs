@@ -1,28 +1,47 @@
-//! The functions that a random program calls: searches, and a step of a position that lives in a structure.
+//! The functions that a random program calls: searches, iterators, and a step of a position that lives in a structure.
 
 use super::program::{Scope, Writer};
 
 impl Writer {
-    /// Work on an index that a new function finds. That is in this file or another, and may be called through a pointer.
-    pub fn call(&mut self, scope: &Scope) -> String {
-        let (name, it) = (format!("NAME({}_{})", self.fresh("find"), self.seed), self.fresh("it"));
-        let body = self.search_body();
-        let head = format!("__attribute__((noinline)) long {name}(struct world *w, long at, const u64 *key)");
-        let mut called = name.clone();
+    /// Adds a function, and gives what to call. It is in this file or another, and may be called through a pointer.
+    fn helper(&mut self, returns: &str, parameters: &str, body: &str) -> String {
+        let name = format!("NAME({}_{})", self.fresh("find"), self.seed);
+        let head = format!("__attribute__((noinline)) {returns} {name}(struct world *w{parameters})");
         match self.dice.below(4) {
             0 | 1 => self.helpers += &format!("{head};\n#ifdef OTHER_FILE\n{head} {{\n{body}}}\n#endif\n"),
             2 => self.helpers += &format!("static {head} {{\n{body}}}\n"),
             _ => {
-                called = format!("NAME({}_{})", self.fresh("pointer"), self.seed);
+                let pointer = format!("NAME({}_{})", self.fresh("pointer"), self.seed);
                 self.helpers += &format!(
-                    "#ifdef THIS_FILE\nstatic {head} {{\n{body}}}\n__typeof__({name}) *{called} = {name};\n#endif\n"
+                    "#ifdef THIS_FILE\nstatic {head} {{\n{body}}}\n__typeof__({name}) *{pointer} = {name};\n#endif\n"
                 );
+                return pointer;
             }
         }
+        name
+    }
+
+    /// Work on an index that a new function finds.
+    pub fn call(&mut self, scope: &Scope) -> String {
+        let (it, body) = (self.fresh("it"), self.search_body());
+        let called = self.helper("long", ", long at, const u64 *key", &body);
         let depth = self.dice.pick(&[0, 1, 1]);
         let (at, key) = (self.index(scope, depth), self.read("key", scope, 0));
         let block = self.block(&scope.with_index(&it));
         format!("{{ u64 {it}key = {key}; long {it} = {called}(w, {at}, &{it}key);\n{block}}}\n")
+    }
+
+    /// The head of a loop over the nodes that a new iterator gives.
+    pub fn iteration(&mut self, scope: &Scope) -> (String, Scope) {
+        let effect = self.dice.pick(&["", "", "if (at % 64 == 9) remap();", "w->head += at % 3;"]);
+        let found = self.dice.pick(&["R(w->maybe[at])", "R(w->flag[at]) ? R(w->risky_node[at]) : 0"]);
+        let body = format!(
+            "while (w->head < w->n) {{\nlong at = w->head++; {effect}\n\
+             struct node *node = {found};\nif (node) return node;\n}}\nreturn 0;\n"
+        );
+        let (node, next) = (self.fresh("node"), self.helper("struct node *", "", &body));
+        let inside = scope.with_node(&node).with_index(format!("(long)R({node}->index)"));
+        (format!("w->head = 0;\nfor (struct node *{node}; ({node} = {next}(w));)"), inside)
     }
 
     fn search_body(&mut self) -> String {

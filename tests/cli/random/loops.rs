@@ -15,6 +15,7 @@ impl Writer {
             7 if outer.loops == 0 => return self.search(&scope),
             7 | 8 => self.chain(outer, &scope),
             9 if outer.loops == 0 => return self.partition(&scope),
+            10 if outer.loops == 0 => self.iteration(&scope),
             _ => self.counted(&scope),
         };
         let with_lists = outer.loops == 0 && self.dice.one_in(if self.tame { 4 } else { 12 });

@@ -8,7 +8,7 @@ use super::Emitter;
 use crate::descriptor::{Pointer, field};
 use crate::facts::{around, base_of};
 use crate::ir::{Block, Builder, Likely, Predicate, Value, Variable};
-use crate::scout::routine::{Id, Op, Routine};
+use crate::scout::routine::{Id, Routine};
 
 /// The extent that some loads used last. They share it because they most likely read one object.
 #[derive(Clone, Copy)]
@@ -39,11 +39,8 @@ fn size_of_load(load: Value) -> u64 {
 
 impl Guards {
     pub fn new(builder: &Builder, routine: &Routine, nodes: &BTreeSet<Id>, trusts_all: Value) -> Self {
-        let reads = |&&id: &&Id| {
-            let node = &routine.nodes[id];
-            node.op == Op::Load || (node.op == Op::Carried && !node.operands.is_empty())
-        };
-        let loads = nodes.iter().filter(reads).filter(|_| trusts_all != builder.truth(true));
+        let loads =
+            nodes.iter().filter(|&&id| routine.nodes[id].reads() && trusts_all != builder.truth(true));
         let mut open: Vec<_> = loads.map(|&id| (id, routine.nodes[id].source)).collect();
         let mut guards = HashMap::new();
         while let Some(shared) = open.first().map(|(_, load)| origin(load.operand(0))) {

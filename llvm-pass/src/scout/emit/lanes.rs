@@ -8,7 +8,7 @@ use forerun_runtime::prefetch::scout::abi::Request;
 use super::Emitter;
 use crate::descriptor::{Pointer, field};
 use crate::facts;
-use crate::ir::{Block, Likely, Value};
+use crate::ir::{Block, Likely, Predicate, Value};
 use crate::scout::flow;
 use crate::scout::place::{Stage, gives_way};
 use crate::scout::routine::{BlockId, Id, Op};
@@ -102,6 +102,11 @@ impl Emitter<'_> {
                     builder.prefetch(builder.offset(address, builder.number(line as u64)), *write)
                 });
             }
+            Op::Move => {
+                let (address, value) = self.moved.expect("this is a move");
+                builder.set(address, builder.freeze(self.get(node.operands[0])));
+                builder.set(value, builder.freeze(self.get(node.operands[1])));
+            }
             Op::Return => {
                 let request = builder.get(self.request);
                 builder.store_any(request, offset_of!(Request, result), self.get(node.operands[0]));
@@ -117,7 +122,18 @@ impl Emitter<'_> {
     pub(super) fn compute(&self, id: Id, operands: Vec<Value>, stop: Block) -> Value {
         let node = &self.routine.nodes[id];
         match node.op {
-            Op::Load => self.load(id, operands[0], stop),
+            Op::Load => {
+                let (builder, in_memory) = (self.builder, self.load(id, operands[0], stop));
+                let is_cursor = node.operands.iter().any(|&it| self.routine.nodes[it].op == Op::Move);
+                self.moved.filter(|_| is_cursor).map_or(in_memory, |(address, value)| {
+                    let is_same = builder.compare(
+                        Predicate::LLVMIntEQ,
+                        builder.get(address),
+                        builder.freeze(operands[0]),
+                    );
+                    builder.select(is_same, builder.get(value), in_memory)
+                })
+            }
             Op::Compute => {
                 let value = facts::repeat(self.builder, node.source, operands);
                 self.builder.keep_branchless(value);

@@ -54,6 +54,8 @@ struct Emitter<'a> {
     /// In a companion, the running lane's request.
     request: Variable,
     fuel: Variable,
+    /// In an iterator's companion, the address and the value of the latest move.
+    moved: Option<(Variable, Variable)>,
     guards: Guards,
     /// Whether the program is sure to do all that the lanes do, and whether it is about to do what they start with.
     trusts_all: Value,
@@ -175,6 +177,15 @@ impl<'a> Emitter<'a> {
         let (routine, nodes) = (&design.slice.routine, design.nodes());
         let has_value = |&id: &Id| super::place::is_kept(&routine.nodes[id].op);
         let variable = |id: Id| (id, builder.variable(routine.nodes[id].source.ty()));
+        let moved = routine.steps().find(|(_, node)| node.op == Op::Move).map(|(_, node)| {
+            let zeroed = |&operand: &Id| {
+                let ty = routine.nodes[operand].source.ty();
+                let variable = builder.variable(ty);
+                builder.set(variable, ty.zero());
+                variable
+            };
+            (zeroed(&node.operands[0]), zeroed(&node.operands[1]))
+        });
         let emitter = Self {
             unit,
             builder,
@@ -187,6 +198,7 @@ impl<'a> Emitter<'a> {
             ends: design.stages.all.iter().map(|_| builder.variable(builder.pointer)).collect(),
             request: builder.variable(builder.pointer),
             fuel: builder.variable(builder.word),
+            moved,
             guards: Guards::new(builder, routine, &nodes, trusts_all),
             trusts_all,
             trusts_start,
