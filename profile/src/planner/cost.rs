@@ -17,7 +17,8 @@ const CODE_PRICE: f64 = 0.25;
 const SMALL_PROGRAM: f64 = 8000.0;
 /// The instructions that ask for a version, and count a strip.
 const SWITCH_INSTRUCTIONS: f64 = 60.0;
-/// The share of a program's instructions that its gates may add, whether or not they ever open.
+/// The share of a program's time that its gates may take, at one instruction a cycle, whether or not they ever open.
+/// A share of its instructions would refuse the short loops that wait longest for memory.
 pub const GATE_SHARE: f64 = 0.004;
 
 /// What depends on the whole program.
@@ -44,7 +45,7 @@ impl Prices {
             trained_cycles,
             projected_cycles,
             code: CODE_PRICE * projected_cycles / instructions.max(SMALL_PROGRAM),
-            // At one instruction a cycle. A very small input understates trip counts, and so overstates gates.
+            // A very small input understates trip counts, and so overstates gates.
             gates: GATE_SHARE * trained_cycles * growth / LEAST_GROWTH,
         }
     }
