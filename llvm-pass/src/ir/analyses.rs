@@ -168,7 +168,8 @@ impl Value {
     }
 
     pub fn may_write(self) -> bool {
-        self.opcode().is_some() && llvm!(forerun_may_write(self))
+        // A marker only claims to, so that it stays in its place. Stage 2 has none.
+        self.opcode().is_some() && llvm!(forerun_may_write(self)) && !self.calls("__forerun_marker_")
     }
 
     pub fn touches_memory(self) -> bool {

@@ -43,7 +43,7 @@ impl Module {
 
 impl Builder {
     /// Calls a function that runs exactly where it stands, but touches none of the program's memory and
-    /// costs nothing to the inliner.
+    /// costs nothing to the inliner. Its name starts with `__forerun_marker_`.
     pub fn marker(&self, module: &Module, name: &CStr, argument: Value) {
         let context = context(argument);
         let marker =
