@@ -14,8 +14,10 @@ pub const ENDLESS: u64 = 1 << 60;
 const GROWTH: u64 = 8;
 /// An epoch with prefetches spans this many warm-ups, since a scout's cost comes in batches.
 const WARM_UPS: u64 = 8;
-/// A rest tells what a typical invocation is like if it has held so many.
+/// An order tells what a typical invocation is like if it has held so many.
 const FEWEST_INVOCATIONS: u64 = 8;
+/// Mean trip counts are alike if they differ by at most one part in so many.
+const ALIKE: u64 = 16;
 
 /// How a region's invocations can be measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,13 +80,18 @@ pub struct Pacer {
     /// The latest rates of iterations, without and with prefetches, and that of invocations.
     rates: [Rate; 2],
     invocations: Rate,
+    /// The trip count of the latest counted invocation that asked, if it is no longer than a strip; or zero.
+    /// Trials then time whole invocations, so that the plain arm can be the original.
+    whole: u64,
     /// The cycles since an invocation was last seen to begin.
     open: u64,
     /// The invocations that have begun under this order, and whether one is at the gate.
     begun: u64,
     is_at_gate: bool,
-    /// A recursion's mean invocation in the latest rest with prefetches: its cycles, and its calls times 256.
+    /// The mean invocation in the latest order that counted: its cycles, and its iterations times 256.
     typical: Rate,
+    /// Whether its iterations were like those of the one before.
+    was_alike: bool,
     /// Whether this trial times the original itself, and takes each of its invocations to be typical.
     times_original: bool,
 }
@@ -118,33 +125,53 @@ impl Pacer {
     /// The order's outcome, if it has run for long enough. A warm-up also waits a while for `warm_up` iterations.
     pub fn finish(&mut self, shape: Shape, order: Order, warm_up: u64) -> Option<Outcome> {
         let is_plain = order.arm == Arm::Plain;
-        let is_midway = is_plain && order.role != Role::Rest && self.times_original && !self.is_at_gate;
-        let is_cold = self.is_cold(order, warm_up) && self.cycles < 4 * EPOCH;
+        let is_whole_walk =
+            shape == Shape::Recursion && is_plain && order.role != Role::Rest && self.times_original;
+        let is_midway = is_whole_walk && !self.is_at_gate;
+        let is_cold = self.is_cold(order, warm_up) && self.cycles < STRIP_CYCLES;
         if self.cycles < order.cycles / 4 * 3 || is_cold || is_midway {
             return None;
-        }
-        if order.role == Role::Rest && shape == Shape::Recursion {
-            self.choose_plain_version(is_plain);
         }
         // A counting version stands for the original, which enters no strip.
         let is_stand_in = is_plain && order.role == Role::Epoch && !self.times_original;
         let excess =
             if is_stand_in { self.entries.saturating_mul(ENTRY_CYCLES).min(self.cycles / 2) } else { 0 };
         let outcome = Outcome { cycles: self.cycles - excess, iterations: self.iterations, learning: false };
+        match (shape, order.role) {
+            (Shape::Recursion, Role::Rest) => self.choose_plain_recursion(is_plain),
+            (Shape::Uncounted, Role::Epoch | Role::Rest) if !is_plain || is_stand_in => {
+                self.choose_plain_loop()
+            }
+            _ => {}
+        }
         (self.cycles, self.iterations, self.entries, self.begun) = (0, 0, 0, 0);
         Some(outcome)
     }
 
     /// Decides, at the end of a rest, how the next trial times a recursion's plain arm. Counting its calls can take as
     /// long as making them, so it times the original for as long as invocations take about what they did.
-    fn choose_plain_version(&mut self, rested_plain: bool) {
-        if !rested_plain && self.begun >= FEWEST_INVOCATIONS {
-            let units = self.iterations.saturating_mul(256) / self.begun;
-            self.typical = Rate { cycles: self.cycles / self.begun, units };
+    fn choose_plain_recursion(&mut self, rested_plain: bool) {
+        if !rested_plain {
+            self.typical = self.mean_invocation().unwrap_or(self.typical);
         }
         let time_of = |invocations: u64| self.typical.cycles.saturating_mul(invocations);
         let usual = time_of(self.begun.saturating_sub(1)) / 2..time_of(4 * (self.begun + 1));
         self.times_original = usual.contains(&self.cycles);
+    }
+
+    /// Likewise for a loop, after each order that has counted its iterations. The counting version is other machine
+    /// code than the original, so it stands in only until three trip counts in a row are alike.
+    fn choose_plain_loop(&mut self) {
+        let latest = self.mean_invocation().unwrap_or_default();
+        let is_alike = latest.units.abs_diff(self.typical.units) < latest.units / ALIKE;
+        (self.times_original, self.was_alike, self.typical) = (is_alike && self.was_alike, is_alike, latest);
+    }
+
+    fn mean_invocation(&self) -> Option<Rate> {
+        (self.begun >= FEWEST_INVOCATIONS).then(|| Rate {
+            cycles: self.cycles / self.begun,
+            units: self.iterations.saturating_mul(256) / self.begun,
+        })
     }
 
     /// Notes cycles in which an entry gate kept invocations away, and gives those that are left of the order.
@@ -154,11 +181,15 @@ impl Pacer {
     }
 
     fn is_cold(&self, order: Order, warm_up: u64) -> bool {
-        order.role == Role::WarmUp && self.iterations < warm_up
+        let awaits_gate = order.arm == Arm::Plain && self.whole > 0 && !self.is_at_gate;
+        order.role == Role::WarmUp && (self.iterations < warm_up || awaits_gate)
     }
 
     /// What runs next. `cost` is that of the invocation at the gate, or zero between two strips of one.
     pub fn grant(&mut self, shape: Shape, order: Order, warm_up: u64, cost: u64) -> Grant {
+        if shape == Shape::Counted && cost > 0 {
+            self.whole = if cost <= self.rates[0].units_in(STRIP_CYCLES) { cost } else { 0 };
+        }
         let left = order.cycles.saturating_sub(self.cycles);
         let cycles = if self.is_cold(order, warm_up) { order.cycles } else { left.min(STRIP_CYCLES) };
         let iterations = self.rates[usize::from(order.arm != Arm::Plain)];
@@ -169,16 +200,17 @@ impl Pacer {
                 self.invocations,
             ),
         };
-        // The original cannot be stopped, so it gets only invocations that should end within the order.
-        self.on_credit =
-            may_be_original && cost > 0 && (cost <= rate.units_in(left) || shape == Shape::Recursion);
+        // The original cannot be stopped, so it gets only invocations that should end within the order, or a strip.
+        self.on_credit = may_be_original
+            && cost > 0
+            && (cost <= rate.units_in(left).max(self.whole) || shape == Shape::Recursion);
         if self.on_credit {
             Grant::Credit(rate.strip(cycles).saturating_sub(cost))
         } else if may_be_original && shape == Shape::Recursion {
             // Each of these is a call that was waiting in a governed frame, and hands the original a whole subtree.
             Grant::Strip(GROWTH, true)
         } else if order.role == Role::Epoch && order.arm != Arm::Plain {
-            let least = (WARM_UPS * warm_up).min(iterations.units_in(STRIP_CYCLES));
+            let least = (WARM_UPS * warm_up).min(iterations.units_in(STRIP_CYCLES)).max(self.whole);
             Grant::Strip(iterations.strip(cycles).max(least), false)
         } else {
             Grant::Strip(iterations.strip(cycles), may_be_original)

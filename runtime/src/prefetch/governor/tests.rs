@@ -8,7 +8,7 @@ const SEEDS: u64 = 12;
 const SECOND: u64 = 3_000_000_000;
 /// What a call of the runtime takes.
 const CALL_CYCLES: f64 = 150.0;
-/// The cycles in which the branch predictor learns a version. It forgets the other one ten times as slowly.
+/// The cycles in which the branch predictor learns a version. It forgets the others ten times as slowly.
 const PREDICTOR_CYCLES: f64 = 300_000.0;
 
 struct Dice(u64);
@@ -39,8 +39,11 @@ struct Loop<'a> {
     learning: (u64, f64),
     /// The chance for each million cycles that a neighbour takes the processor for a millisecond.
     preemption: f64,
-    /// The cycles that mispredicted branches add to an iteration of each version, until it has run for a while.
-    cold: [f64; 2],
+    /// The cycles that mispredicted branches add to an iteration until its version has run for a while: for the
+    /// original, the plain strips and the prefetching strips.
+    cold: [f64; 3],
+    /// What plain strips cost over the original, as a factor.
+    stand_in: f64,
     tick: u64,
     expected_percent: u64,
 }
@@ -54,7 +57,8 @@ impl<'a> Loop<'a> {
             trips: u64::MAX >> 8,
             learning: (0, 1.0),
             preemption: 0.0,
-            cold: [0.0; 2],
+            cold: [0.0; 3],
+            stand_in: 1.0,
             tick: 1,
             expected_percent: 50,
         }
@@ -90,7 +94,7 @@ fn simulate(a_loop: Loop, plain_cycles: u64, seed: u64) -> Run {
     let mut run = Run { plain: 0.0, governed: 0.0, best: Arm::Plain, most_learned: 0, start };
     let (dice, mut done, mut learned, mut clock) = (&mut Dice(seed), 0, 0, 0.0);
     let cost = if a_loop.shape == Shape::Counted { a_loop.trips } else { 1 };
-    let mut warmth = [0.0_f64; 2];
+    let mut warmth = [0.0_f64; 3];
     while run.plain < plain_cycles as f64 {
         let (order, asks) = (governor.order(), done % a_loop.trips == 0);
         let (iterations, in_strips) = match pacer.grant(a_loop.shape, order, 32, if asks { cost } else { 0 })
@@ -106,15 +110,21 @@ fn simulate(a_loop: Loop, plain_cycles: u64, seed: u64) -> Run {
         for at in (0..8).map(|part| done + iterations * part / 8) {
             let shift = if let Arm::Prefetch(shift) = order.arm { Some(shift) } else { None };
             let (plain, prefetching) = (a_loop.costs)(at, shift.unwrap_or(0));
-            let own =
-                if is_learning { plain * a_loop.learning.1 } else { shift.map_or(plain, |_| prefetching) };
+            let own = match shift {
+                Some(_) if is_learning => plain * a_loop.learning.1,
+                Some(_) => prefetching,
+                None if in_strips => plain * a_loop.stand_in,
+                None => plain,
+            };
             run.plain += plain * iterations as f64 / 8.0;
             cycles += own * iterations as f64 / 8.0;
         }
-        let version = usize::from(order.arm != Arm::Plain);
+        let version = usize::from(in_strips) + usize::from(order.arm != Arm::Plain);
         cycles += a_loop.cold[version] * (1.0 - warmth[version]) * iterations as f64;
-        warmth[version] = (warmth[version] + cycles / PREDICTOR_CYCLES).min(1.0);
-        warmth[1 - version] = (warmth[1 - version] - cycles / PREDICTOR_CYCLES / 10.0).max(0.0);
+        for (other, warmth) in warmth.iter_mut().enumerate() {
+            let change = if other == version { cycles } else { -cycles / 10.0 };
+            *warmth = (*warmth + change / PREDICTOR_CYCLES).clamp(0.0, 1.0);
+        }
         (run.governed, done) = (run.governed + cycles, done + iterations);
         learned += if is_learning { iterations } else { 0 };
         run.most_learned = run.most_learned.max(learned);
@@ -200,9 +210,37 @@ fn a_heavy_tail_hides_no_gain_and_feigns_none() {
 
 #[test]
 fn a_trained_branch_predictor_feigns_no_gain_and_hides_no_large_one() {
-    let speedup = |plain: f64| check(Loop { cold: [12.0, 6.0], ..Loop::new(&|_, _| (plain, 5.5)) });
-    assert!(speedup(4.0) >= 0.99);
-    assert!(speedup(20.0) >= 0.95 * 20.0 / 5.5);
+    // 8000 iterations take longer than an epoch.
+    for trips in [500, 8000, u64::MAX >> 8] {
+        let speedup =
+            |plain: f64| check(Loop { trips, cold: [12.0, 12.0, 6.0], ..Loop::new(&|_, _| (plain, 5.5)) });
+        assert!(speedup(4.0) >= 0.99, "{trips}");
+        assert!(speedup(20.0) >= 0.95 * 20.0 / 5.5, "{trips}");
+    }
+}
+
+#[test]
+fn an_invocation_with_a_fast_or_a_slow_start_is_compared_whole() {
+    for start in [0.3, 3.0] {
+        let plain = |at: u64| if at % 8000 < 3000 { 10.0 * start } else { 10.0 };
+        let speedup =
+            |factor: f64| check(Loop { trips: 8000, ..Loop::new(&|at, _| (plain(at), plain(at) * factor)) });
+        assert!(speedup(1.2) >= 0.99 && speedup(0.8) >= 1.2, "{start}");
+    }
+}
+
+#[test]
+fn a_slow_counting_version_feigns_no_gain_and_hides_none() {
+    let speedup = |prefetching: f64| {
+        check(Loop {
+            shape: Shape::Uncounted,
+            trips: 100,
+            stand_in: 1.6,
+            ..Loop::new(&|_, _| (12.0, prefetching))
+        })
+    };
+    assert!(speedup(17.0) >= 0.99);
+    assert!(speedup(9.0) >= 0.95 * 12.0 / 9.0);
 }
 
 #[test]
