@@ -83,7 +83,7 @@ fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<
     // Each call of a recursive function asks for its version, which takes a part of what entering a loop does.
     let entering =
         ENTRY_CYCLES as f64 * if described.recursion { iterations / 4.0 } else { invocations(heat, id) };
-    let net = saved(MARGIN) / (1.0 + a_loop.span / iterations.max(1.0) / COARSE) - MARGIN * entering;
+    let net = saved(MARGIN) / (1.0 + iteration_cycles(heat, id) / COARSE) - MARGIN * entering;
     let value = net - prices.code * cost::region_size(a_loop.size);
     if saved(1.0) < LEAST_GAIN * a_loop.span {
         Err(Reason::SmallShare)
@@ -94,6 +94,16 @@ fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<
     } else {
         Ok(Region { id, sites, drivers, value })
     }
+}
+
+/// The cycles of a loop's iteration, weighted by time. Few of its iterations may enter a long inner loop, and yet
+/// hold most of its time.
+fn iteration_cycles(heat: &Heat, id: usize) -> f64 {
+    let span = heat.loops[id].span;
+    let inner = (id + 1..heat.loops.len()).filter(|&inner| heat.around(inner).any(|it| it == id));
+    let weighted =
+        |inner: usize| heat.loops[inner].span.powi(2) / invocations(heat, inner).max(1.0) / span.max(1.0);
+    inner.map(weighted).fold(span / heat.samples.loops[id].iterations.max(1) as f64, f64::max)
 }
 
 fn invocations(heat: &Heat, id: usize) -> f64 {

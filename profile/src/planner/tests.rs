@@ -279,6 +279,25 @@ fn a_recursion_is_the_region_only_if_it_has_a_prefetch_of_its_own() {
 }
 
 #[test]
+fn a_long_inner_loop_is_its_own_region_however_seldom_it_is_entered() {
+    let region = |entries: u64| {
+        let inner = Site { in_loop: 1, ..chased() };
+        let mut profile =
+            profile(1, &[(chased(), &|_, t| BASE / 2 + 192 * t), (inner, &|_, t| BASE + 320 * t)]);
+        let samples = only_function(&mut profile);
+        samples.function.loops.push(Loop { parent: Some(0), instructions: 12, ..Loop::default() });
+        samples.loops.push(LoopSamples { iterations: 9_000_000, entries, ..samples.loops[0].clone() });
+        samples
+            .loops
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(a_loop, site)| a_loop.bursts[0].accesses.retain(|it| it.site == site));
+        prefetch(&sites_of(&profile, GOVERNED)[1]).governed_loop
+    };
+    assert_eq!([100, 100_000].map(region), [0, 1]);
+}
+
+#[test]
 fn an_object_that_could_straddle_two_lines_gets_both_unless_it_is_aligned() {
     let lines = |offset: u64| {
         let site = Site { extent: (0, 24), ..computed(1, &[]) };

@@ -4,7 +4,7 @@
 //! and the clock is read between strips.
 
 use super::abi::ENTRY_CYCLES;
-use super::governor::{Arm, EPOCH, Order, Outcome, Role};
+use super::governor::{Arm, Order, Outcome, Role};
 
 /// The cycles of a strip in a rest. The call between two strips takes about a thousandth of that.
 pub const STRIP_CYCLES: u64 = 1 << 18;
@@ -122,7 +122,7 @@ impl Pacer {
         }
     }
 
-    /// The order's outcome, if it has run for long enough. A warm-up also waits a while for `warm_up` iterations.
+    /// The order's outcome, if it has run for long enough. A warm-up also waits, for up to a strip, until it is not cold.
     pub fn finish(&mut self, shape: Shape, order: Order, warm_up: u64) -> Option<Outcome> {
         let is_plain = order.arm == Arm::Plain;
         let is_whole_walk =
@@ -180,6 +180,7 @@ impl Pacer {
         order.cycles.saturating_sub(self.cycles)
     }
 
+    /// Whether a warm-up still lacks its `warm_up` iterations, or the start of an invocation for the original.
     fn is_cold(&self, order: Order, warm_up: u64) -> bool {
         let awaits_gate = order.arm == Arm::Plain && self.whole > 0 && !self.is_at_gate;
         order.role == Role::WarmUp && (self.iterations < warm_up || awaits_gate)
@@ -220,6 +221,7 @@ impl Pacer {
 
 #[cfg(test)]
 mod tests {
+    use super::super::governor::EPOCH;
     use super::*;
 
     #[test]
