@@ -12,6 +12,8 @@ const PRIOR_WEIGHT: i64 = ONE / 8;
 const PRIOR_DEVIATION: i64 = ONE / 16;
 /// A pair that lies this many deviations from the mean is an outlier.
 const OUTLIER: i64 = 3;
+/// The advantage that a rival needs, which is 1.5% of the time.
+const MARGIN: i64 = ONE / 128;
 
 /// How much faster a rival ran than its base, as their difference over their sum.
 ///
@@ -78,14 +80,19 @@ impl Estimate {
         (self.sum * ONE + self.prior * PRIOR_WEIGHT) / (self.weight + PRIOR_WEIGHT)
     }
 
-    /// The mean less its standard error.
-    pub fn lower_bound(&self) -> i64 {
-        self.mean() - self.standard_error()
+    /// Whether the rival is likely to be better than the base.
+    pub fn wins(&self) -> bool {
+        self.mean() - self.standard_error() > MARGIN
     }
 
-    /// What may be booked. A loss counts from the lower bound, and a gain only as far as it is clear.
+    /// Whether the base is likely to be better than the rival.
+    pub fn loses(&self) -> bool {
+        self.mean() + self.standard_error() < -MARGIN
+    }
+
+    /// What may be booked. A loss counts with its standard error, and a gain only as far as it is clear.
     pub fn proven(&self) -> i64 {
-        self.lower_bound().min((self.mean() - OUTLIER * self.standard_error()).max(0))
+        (self.mean() - self.standard_error()).min((self.mean() - OUTLIER * self.standard_error()).max(0))
     }
 
     /// Whether more pairs are unlikely to change the mean's sign.

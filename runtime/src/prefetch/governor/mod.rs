@@ -2,9 +2,10 @@
 //!
 //! **The promise.** A loop loses at most one part in [`INCOME`] of its time, plus a fixed start and one trial.
 //!
-//! Trials and rests alternate. A trial times each arm for one epoch, in random order and after a warm-up of its
-//! own, and so adds a pair to each [`Estimate`]. The rest after it runs the best arm. One account pays for all
-//! that is not the original code:
+//! Trials and rests alternate. A trial times the present distance and one rival for an epoch each, in random order
+//! and after a warm-up, and so adds a pair to that rival's [`Estimate`]. The rival is the plain version, and the rest
+//! runs the winner. A rest with prefetches starts with trials against the neighbouring distances. Those cost little
+//! and differ little, so they are held more often. One account pays for all that is not the original code:
 //!
 //! - It opens with [`START`] or [`START_TO_LEARN`], and earns its share of all time.
 //! - A trial that ends with the original as the best arm is charged its whole time.
@@ -21,10 +22,12 @@
 //! A generator that is learning cannot win yet. It runs for as long as the account pays. If it then loses, it
 //! forgets what it has learned, so the next trial waits for many times as long as all the learning that has not paid.
 
+mod distance;
 mod estimate;
 #[cfg(test)]
 mod tests;
 
+use distance::Distance;
 use estimate::{Estimate, ONE, advantage};
 
 /// The account earns one cycle in so many.
@@ -41,10 +44,8 @@ const WARM_UP: u64 = EPOCH / 4;
 const LONGEST_REST: u64 = 256;
 /// The rest after a learner has lost, in times what it has spent on learning.
 const REST_AFTER_LEARNING: u64 = 16;
-/// The advantage that a rival needs, which is 1.5% of the time.
-const MARGIN: i64 = ONE / 128;
-/// The distance moves in doublings, within these bounds of the plan's.
-const SHIFTS: (i8, i8) = (-2, 3);
+/// The most trials of distances in one rest.
+const DISTANCE_TRIALS: u64 = 8;
 
 /// A way to run the loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,20 +87,17 @@ pub struct Outcome {
     pub learning: bool,
 }
 
-/// The positions of a trial's arms: plain, the present distance, and one beside it.
-const PLAIN: usize = 0;
-const PRESENT: usize = 1;
-const NEIGHBOUR: usize = 2;
-
 /// The trial that is under way.
 #[derive(Clone, Copy, Debug, Default)]
 struct Trial {
-    /// A bit for each position that has yet to run, and the one that is running.
-    waiting: u8,
-    running: usize,
-    /// For each position: its cycles with the warm-up, and its epoch's cycles for 256 iterations.
-    spent: [u64; 3],
-    measured: [u64; 3],
+    /// The neighbouring distance that is the rival, unless the plain version is.
+    neighbour: Option<i8>,
+    /// Whether the rival is running, and whether the other arm has run.
+    runs_rival: bool,
+    is_second: bool,
+    /// For the present distance and for the rival: the cycles with the warm-up, and the epoch's for 256 iterations.
+    spent: [u64; 2],
+    measured: [u64; 2],
     learning: bool,
     /// Whether the plain arm had a long warm-up.
     is_audit: bool,
@@ -120,15 +118,14 @@ pub struct Governor {
     unsettled: u64,
     /// The cycles of learning that no gain has made up for.
     unpaid: u64,
-    /// The cycles of the next rest.
+    /// The cycles of the next rest; and the cycles and the trials of distances that are left of this one.
     rest: u64,
+    rest_left: u64,
+    distance_trials: u64,
     /// The advantage of the present distance over the plain version.
     gain: Estimate,
-    shift: i8,
-    /// The advantages of the nearer and the farther distance over the present one, unless it is fixed.
-    neighbours: Option<[Estimate; 2]>,
-    /// Whether the next trial tries the farther one.
-    farther: bool,
+    distance: Distance,
+    tunable: bool,
     prefetches: bool,
     learning: bool,
 }
@@ -147,14 +144,15 @@ impl Governor {
             unsettled: 0,
             unpaid: 0,
             rest: 0,
+            rest_left: 0,
+            distance_trials: 0,
             gain: Estimate::new(advantage(100, 100 - expected_percent.min(100))),
-            shift: 0,
-            neighbours: tunable.then(Default::default),
-            farther: true,
+            distance: Distance::default(),
+            tunable,
             prefetches: false,
             learning: false,
         };
-        governor.order = governor.begin_trial();
+        governor.order = governor.begin_trial(None);
         governor
     }
 
@@ -165,7 +163,7 @@ impl Governor {
 
     /// The arm that runs between trials.
     pub fn best(&self) -> Arm {
-        if self.prefetches { Arm::Prefetch(self.shift) } else { Arm::Plain }
+        if self.prefetches { Arm::Prefetch(self.distance.shift()) } else { Arm::Plain }
     }
 
     /// The speed with prefetches, in percent of the speed without.
@@ -181,84 +179,78 @@ impl Governor {
         self.account = self.account.saturating_add((cycles / INCOME) as i64);
         self.unpaid = self.unpaid.saturating_add(if self.learning && self.prefetches { cycles } else { 0 });
         let (trial, arm) = (&mut self.trial, self.order.arm);
+        let running = usize::from(trial.runs_rival);
         self.order = match self.order.role {
             Role::WarmUp => {
                 // A long warm-up is paid for at once, so that it does not stretch the rests.
                 if self.order.cycles > WARM_UP {
                     (self.account, trial.is_audit) = (self.account - cycles as i64, true);
                 } else {
-                    trial.spent[trial.running] += cycles;
+                    trial.spent[running] += cycles;
                 }
                 Order { arm, role: Role::Epoch, cycles: EPOCH }
             }
             Role::Epoch => {
-                trial.spent[trial.running] += cycles;
-                trial.measured[trial.running] = 256 * cycles / outcome.iterations.max(1);
+                trial.spent[running] += cycles;
+                trial.measured[running] = 256 * cycles / outcome.iterations.max(1);
                 trial.learning |= outcome.learning;
-                if trial.waiting == 0 { self.conclude() } else { self.next_arm() }
+                match (core::mem::replace(&mut trial.is_second, true), trial.neighbour) {
+                    (false, _) => self.switch_arms(),
+                    (true, None) => self.conclude(),
+                    (true, Some(_)) => self.conclude_distances(),
+                }
             }
             Role::Rest if arm == Arm::Plain && self.account < self.stake => {
                 Order { cycles: ((self.stake - self.account) as u64).saturating_mul(INCOME), ..self.order }
             }
             Role::Rest => {
-                self.unsettled = if arm == Arm::Plain { 0 } else { cycles };
-                self.begin_trial()
+                self.unsettled += if arm == Arm::Plain { 0 } else { cycles };
+                self.begin_trial(None)
             }
         };
         self.order
     }
 
-    fn begin_trial(&mut self) -> Order {
-        if self.shift == if self.farther { SHIFTS.1 } else { SHIFTS.0 } {
-            self.farther = !self.farther;
-        }
-        let tunes = self.prefetches && !self.learning && self.neighbours.is_some();
-        self.trial =
-            Trial { waiting: 1 << PLAIN | 1 << PRESENT | u8::from(tunes) << NEIGHBOUR, ..Trial::default() };
-        self.next_arm()
+    fn begin_trial(&mut self, neighbour: Option<i8>) -> Order {
+        self.trial = Trial { neighbour, runs_rival: self.random_below(2) == 0, ..Trial::default() };
+        self.switch_arms()
     }
 
-    fn next_arm(&mut self) -> Order {
-        let waiting = self.trial.waiting;
-        let drawn = self.random_below(waiting.count_ones().into()) as usize;
-        let position = (PLAIN..=NEIGHBOUR).filter(|it| waiting >> it & 1 != 0).nth(drawn).unwrap_or(PLAIN);
-        (self.trial.running, self.trial.waiting) = (position, waiting & !(1 << position));
-        let arms = [Arm::Plain, Arm::Prefetch(self.shift), Arm::Prefetch(self.neighbour())];
+    fn switch_arms(&mut self) -> Order {
+        self.trial.runs_rival = !self.trial.runs_rival;
+        let rival = self.trial.neighbour.map_or(Arm::Plain, Arm::Prefetch);
+        let arm = if self.trial.runs_rival { rival } else { Arm::Prefetch(self.distance.shift()) };
         let mut cycles = WARM_UP;
-        if position == PLAIN && self.prefetches && !self.learning && self.account / 4 > self.audited {
+        if arm == Arm::Plain && self.prefetches && !self.learning && self.account / 4 > self.audited {
             self.audited = self.account;
             // The geometric mean grows without end, yet takes an ever smaller part of the gain.
             cycles += (self.account as u64).saturating_mul(EPOCH).isqrt();
         }
-        Order { arm: arms[position], role: Role::WarmUp, cycles }
-    }
-
-    fn neighbour(&self) -> i8 {
-        self.shift + if self.farther { 1 } else { -1 }
+        Order { arm, role: Role::WarmUp, cycles }
     }
 
     fn conclude(&mut self) -> Order {
-        let Trial { spent, measured, learning, is_audit, .. } = self.trial;
-        let over_plain = |position: usize| advantage(measured[PLAIN], measured[position]);
+        let Trial { spent, measured: [present, plain], learning, is_audit, .. } = self.trial;
+        let pair = advantage(plain, present);
         // Pairs from while a generator was learning say nothing of what it does afterwards.
         let mut is_news = core::mem::replace(&mut self.learning, learning) != learning;
         if is_news {
             self.gain.restart();
         }
-        let is_outlier = self.gain.observe(over_plain(PRESENT));
-        if is_audit && is_outlier && over_plain(PRESENT) < 0 {
-            self.gain.overrule(over_plain(PRESENT));
+        let is_outlier = self.gain.observe(pair);
+        if is_audit && is_outlier && pair < 0 {
+            self.gain.overrule(pair);
         }
-        let proven = self.gain.proven().min(if is_outlier { over_plain(PRESENT) } else { ONE });
+        let proven = self.gain.proven().min(if is_outlier { pair } else { ONE });
         is_news |= is_outlier;
-        is_news |= spent[NEIGHBOUR] > 0 && self.tune(advantage(measured[PRESENT], measured[NEIGHBOUR]));
-        let wins = if self.prefetches { self.gain.mean() > 0 } else { self.gain.lower_bound() > MARGIN };
+        let wins = if self.prefetches { self.gain.mean() > 0 } else { self.gain.wins() };
         let has_lost = core::mem::replace(&mut self.prefetches, wins || learning) && !self.prefetches;
 
         let total: u64 = spent.iter().sum();
-        self.settle(self.unsettled, proven);
+        let unsettled = core::mem::take(&mut self.unsettled);
+        self.settle(unsettled, proven);
         if self.prefetches {
-            [PRESENT, NEIGHBOUR].into_iter().for_each(|it| self.settle(spent[it], over_plain(it)));
+            self.settle(spent[0], pair);
         } else {
             self.account -= total as i64;
         }
@@ -273,22 +265,29 @@ impl Governor {
         // The jitter keeps trials out of step with the program.
         let cycles = self.rest - self.random_below(self.rest / 4 + 1);
         let cycles = if self.prefetches { cycles.min(self.account as u64) } else { cycles };
-        let cycles = cycles.max(if has_lost { self.unpaid.saturating_mul(REST_AFTER_LEARNING) } else { 0 });
-        Order { arm: self.best(), role: Role::Rest, cycles }
+        self.rest_left =
+            cycles.max(if has_lost { self.unpaid.saturating_mul(REST_AFTER_LEARNING) } else { 0 });
+        self.distance_trials = if self.prefetches && self.tunable && !learning { DISTANCE_TRIALS } else { 0 };
+        self.go_on_resting()
     }
 
-    /// Takes a pair of two distances, and says whether the distance has moved.
-    fn tune(&mut self, advantage: i64) -> bool {
-        let (neighbour, Some(neighbours)) = (self.neighbour(), &mut self.neighbours) else { return false };
-        let estimate = &mut neighbours[usize::from(self.farther)];
-        estimate.observe(advantage);
-        let moves = estimate.lower_bound() > MARGIN;
-        if moves {
-            (self.shift, *neighbours) = (neighbour, Default::default());
+    /// A trial of distances is a part of the rest, and is settled with it. Only their difference is booked now.
+    fn conclude_distances(&mut self) -> Order {
+        let Trial { spent, measured: [present, neighbour], .. } = self.trial;
+        let (pair, total) = (advantage(present, neighbour), spent[0] + spent[1]);
+        self.settle(spent[1], pair);
+        self.distance.observe(pair);
+        (self.unsettled, self.rest_left) = (self.unsettled + total, self.rest_left.saturating_sub(total));
+        self.distance_trials = if self.distance.is_settled() { 0 } else { self.distance_trials - 1 };
+        self.go_on_resting()
+    }
+
+    fn go_on_resting(&mut self) -> Order {
+        if self.distance_trials > 0 && self.rest_left > 2 * (WARM_UP + EPOCH) {
+            self.begin_trial(Some(self.distance.neighbour()))
         } else {
-            self.farther = !self.farther;
+            Order { arm: self.best(), role: Role::Rest, cycles: self.rest_left }
         }
-        moves
     }
 
     /// Books what some cycles with prefetches have saved. Twice the advantage never overstates that share.

@@ -2,6 +2,7 @@
 
 use super::super::abi::ENTRY_CYCLES;
 use super::super::pacer::{Grant, Pacer, Progress, Shape};
+use super::distance::SHIFTS;
 use super::*;
 
 const SEEDS: u64 = 12;
@@ -262,6 +263,19 @@ fn the_distance_finds_its_best() {
         let costs = |_, shift: i8| (300.0, 30.0 * 1.2_f64.powi((shift - best).abs().into()));
         let run = simulate(Loop::new(&costs), SECOND / 4, 3);
         assert!(run.best == Arm::Prefetch(best) && run.speedup() >= 9.0, "{run:?}");
+    }
+}
+
+#[test]
+fn the_distance_finds_its_best_in_a_short_and_noisy_run() {
+    for best in [-2, 0, 2] {
+        let speed = |at: u64| 0.7 + 0.6 * Dice::at(1, at / 1024);
+        let costs = |at, shift: i8| {
+            (100.0 * speed(at), 30.0 * speed(at) * 1.15_f64.powi((shift - best).abs().into()))
+        };
+        let speedups = (0..4 * SEEDS).map(|seed| simulate(Loop::new(&costs), SECOND / 10, seed).speedup());
+        let mean = speedups.sum::<f64>() / (4 * SEEDS) as f64;
+        assert!(mean >= 0.93 * 100.0 / 30.0, "{mean} with the best at {best}");
     }
 }
 
