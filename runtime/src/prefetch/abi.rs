@@ -33,7 +33,7 @@ pub const MAX_DISTANCE: u64 = 1024;
 /// Bytes kept for the runtime at the start of a block.
 pub const BLOCK_HEADER: u64 = 128;
 /// Bytes kept for a [`Slot`] and the runtime's state behind it.
-pub const SLOT_BYTES: u64 = 704;
+pub const SLOT_BYTES: u64 = 768;
 /// [`Slot::scale`] at the plan's distance.
 pub const SCALE_ONE: u64 = 4;
 

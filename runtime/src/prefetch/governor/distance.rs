@@ -1,48 +1,50 @@
-//! Climbs toward the best distance, by comparing the present one with its half and its double.
+//! Finds the best distance, by comparing the present one with each of the others in turn.
+//!
+//! Trying only its neighbours would not do: a loop may have a second peak, where prefetches share page walks.
 
 use super::estimate::Estimate;
 
-/// The distance moves by doublings, within these bounds of the plan's.
+/// The distances are the plan's, doubled from and to so many times.
 pub const SHIFTS: (i8, i8) = (-2, 3);
+const DISTANCES: usize = (SHIFTS.1 - SHIFTS.0 + 1) as usize;
 
 /// The present distance, and what is known of the others.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Distance {
-    shift: i8,
-    /// Whether the next rival is the nearer neighbour.
-    nearer: bool,
-    /// For each distance, the advantage of its double. A move keeps them, so later pairs undo one that noise made.
-    doublings: [Estimate; (SHIFTS.1 - SHIFTS.0) as usize],
+    present: usize,
+    rival: usize,
+    /// Each one's advantage over the present one. A move keeps them, so later pairs undo one that noise made.
+    advantages: [Estimate; DISTANCES],
 }
 
 impl Distance {
+    /// Starts at the plan's distance.
+    pub fn new() -> Self {
+        let present = -SHIFTS.0 as usize;
+        Self { present, rival: present, advantages: Default::default() }
+    }
+
     /// How many times the plan's distance is doubled.
     pub fn shift(&self) -> i8 {
-        self.shift
+        self.present as i8 + SHIFTS.0
     }
 
-    /// The shift to compare the present one with next.
-    pub fn neighbour(&self) -> i8 {
-        self.shift + if self.nearer { -1 } else { 1 }
+    /// Turns to the next rival, and gives its shift. One that has clearly lost has its turn only with `any`.
+    pub fn next_rival(&mut self, any: bool) -> Option<i8> {
+        let is_out = |it: &Estimate| it.is_clear() && it.mean() < 0;
+        let mut turns = (1..=DISTANCES).map(|turn| (self.rival + turn) % DISTANCES);
+        self.rival = turns.find(|&it| it != self.present && (any || !is_out(&self.advantages[it])))?;
+        Some(self.rival as i8 + SHIFTS.0)
     }
 
-    /// Takes the advantage of [`Self::neighbour`] over the present distance.
+    /// Takes the rival's advantage in a pair.
     pub fn observe(&mut self, advantage: i64) {
-        let index = (self.shift.min(self.neighbour()) - SHIFTS.0) as usize;
-        let Some(doubling) = self.doublings.get_mut(index) else { return };
-        doubling.observe(if self.nearer { -advantage } else { advantage });
-        if if self.nearer { doubling.loses() } else { doubling.wins() } {
-            self.shift = self.neighbour();
-        } else {
-            self.nearer = !self.nearer;
+        let (present, rival) = (self.present % DISTANCES, self.rival % DISTANCES);
+        self.advantages[rival].observe(advantage);
+        let winner = self.advantages[rival];
+        if winner.wins() {
+            self.advantages.iter_mut().for_each(|it| it.lower(winner.mean()));
+            (self.advantages[present], self.present) = (winner.reversed(), rival);
         }
-        self.nearer = self.shift == SHIFTS.1 || (self.nearer && self.shift > SHIFTS.0);
-    }
-
-    /// Whether both neighbours are clearly worse.
-    pub fn is_settled(&self) -> bool {
-        let doubling_of = |shift: i8| self.doublings.get((shift - SHIFTS.0) as usize);
-        doubling_of(self.shift - 1).is_none_or(|it| it.is_clear() && it.wins())
-            && doubling_of(self.shift).is_none_or(|it| it.is_clear() && it.loses())
     }
 }

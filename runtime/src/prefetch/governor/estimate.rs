@@ -85,9 +85,15 @@ impl Estimate {
         self.mean() - self.standard_error() > MARGIN
     }
 
-    /// Whether the base is likely to be better than the rival.
-    pub fn loses(&self) -> bool {
-        self.mean() + self.standard_error() < -MARGIN
+    /// Makes it the estimate against a base that has this advantage over the present base.
+    pub fn lower(&mut self, by: i64) {
+        self.squares += by * by * self.weight / ONE - 2 * by * self.sum;
+        self.sum -= by * self.weight / ONE;
+    }
+
+    /// The estimate of the base's advantage over the rival.
+    pub fn reversed(self) -> Self {
+        Self { prior: -self.prior, sum: -self.sum, outlier: -self.outlier, ..self }
     }
 
     /// What may be booked. A loss counts with its standard error, and a gain only as far as it is clear.

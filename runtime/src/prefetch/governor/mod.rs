@@ -4,7 +4,7 @@
 //!
 //! Trials and rests alternate. A trial times the present distance and one rival for an epoch each, in random order
 //! and after a warm-up, and so adds a pair to that rival's [`Estimate`]. The rival is the plain version, and the rest
-//! runs the winner. A rest with prefetches starts with trials against the neighbouring distances. Those cost little
+//! runs the winner. A rest with prefetches starts with trials against other distances. Those cost little
 //! and differ little, so they are held more often. One account pays for all that is not the original code:
 //!
 //! - It opens with [`START`] or [`START_TO_LEARN`], and earns its share of all time.
@@ -90,8 +90,8 @@ pub struct Outcome {
 /// The trial that is under way.
 #[derive(Clone, Copy, Debug, Default)]
 struct Trial {
-    /// The neighbouring distance that is the rival, unless the plain version is.
-    neighbour: Option<i8>,
+    /// The rival's shift, unless the rival is the plain version.
+    shift: Option<i8>,
     /// Whether the rival is running, and whether the other arm has run.
     runs_rival: bool,
     is_second: bool,
@@ -147,7 +147,7 @@ impl Governor {
             rest_left: 0,
             distance_trials: 0,
             gain: Estimate::new(advantage(100, 100 - expected_percent.min(100))),
-            distance: Distance::default(),
+            distance: Distance::new(),
             tunable,
             prefetches: false,
             learning: false,
@@ -194,7 +194,7 @@ impl Governor {
                 trial.spent[running] += cycles;
                 trial.measured[running] = 256 * cycles / outcome.iterations.max(1);
                 trial.learning |= outcome.learning;
-                match (core::mem::replace(&mut trial.is_second, true), trial.neighbour) {
+                match (core::mem::replace(&mut trial.is_second, true), trial.shift) {
                     (false, _) => self.switch_arms(),
                     (true, None) => self.conclude(),
                     (true, Some(_)) => self.conclude_distances(),
@@ -211,14 +211,14 @@ impl Governor {
         self.order
     }
 
-    fn begin_trial(&mut self, neighbour: Option<i8>) -> Order {
-        self.trial = Trial { neighbour, runs_rival: self.random_below(2) == 0, ..Trial::default() };
+    fn begin_trial(&mut self, shift: Option<i8>) -> Order {
+        self.trial = Trial { shift, runs_rival: self.random_below(2) == 0, ..Trial::default() };
         self.switch_arms()
     }
 
     fn switch_arms(&mut self) -> Order {
         self.trial.runs_rival = !self.trial.runs_rival;
-        let rival = self.trial.neighbour.map_or(Arm::Plain, Arm::Prefetch);
+        let rival = self.trial.shift.map_or(Arm::Plain, Arm::Prefetch);
         let arm = if self.trial.runs_rival { rival } else { Arm::Prefetch(self.distance.shift()) };
         let mut cycles = WARM_UP;
         if arm == Arm::Plain && self.prefetches && !self.learning && self.account / 4 > self.audited {
@@ -273,18 +273,22 @@ impl Governor {
 
     /// A trial of distances is a part of the rest, and is settled with it. Only their difference is booked now.
     fn conclude_distances(&mut self) -> Order {
-        let Trial { spent, measured: [present, neighbour], .. } = self.trial;
-        let (pair, total) = (advantage(present, neighbour), spent[0] + spent[1]);
+        let Trial { spent, measured: [present, other], .. } = self.trial;
+        let (pair, total) = (advantage(present, other), spent[0] + spent[1]);
         self.settle(spent[1], pair);
         self.distance.observe(pair);
         (self.unsettled, self.rest_left) = (self.unsettled + total, self.rest_left.saturating_sub(total));
-        self.distance_trials = if self.distance.is_settled() { 0 } else { self.distance_trials - 1 };
+        self.distance_trials -= 1;
         self.go_on_resting()
     }
 
     fn go_on_resting(&mut self) -> Order {
-        if self.distance_trials > 0 && self.rest_left > 2 * (WARM_UP + EPOCH) {
-            self.begin_trial(Some(self.distance.neighbour()))
+        // The first trial gives every distance another chance now and then, since the loop may have changed.
+        if self.distance_trials > 0
+            && self.rest_left > 2 * (WARM_UP + EPOCH)
+            && let Some(shift) = self.distance.next_rival(self.distance_trials == DISTANCE_TRIALS)
+        {
+            self.begin_trial(Some(shift))
         } else {
             Order { arm: self.best(), role: Role::Rest, cycles: self.rest_left }
         }

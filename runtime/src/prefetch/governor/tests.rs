@@ -267,6 +267,12 @@ fn the_distance_finds_its_best() {
 }
 
 #[test]
+fn the_distance_finds_a_second_peak() {
+    let costs = |_, shift: i8| (300.0, [36.0, 30.0, 33.0, 34.0, 22.0, 28.0][(shift - SHIFTS.0) as usize]);
+    assert_eq!(simulate(Loop::new(&costs), SECOND / 20, 3).best, Arm::Prefetch(2));
+}
+
+#[test]
 fn the_distance_finds_its_best_in_a_short_and_noisy_run() {
     for best in [-2, 0, 2] {
         let speed = |at: u64| 0.7 + 0.6 * Dice::at(1, at / 1024);
