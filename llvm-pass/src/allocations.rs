@@ -11,7 +11,7 @@ use std::hash::Hasher;
 use fnv::FnvHasher;
 use forerun_profile::plan::Plan;
 use forerun_profile::program::Allocation;
-use forerun_runtime::allocation::{self, ADVISED, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, ZEROED};
+use forerun_runtime::allocation::{self, ADVISED, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, SWEPT, ZEROED};
 
 use crate::descriptor::words;
 use crate::identity::file_name;
@@ -48,6 +48,16 @@ enum Source {
     /// A call that may return what an allocator has just returned.
     Wrapper,
     Array(Value, u64),
+}
+
+impl Source {
+    fn flags(self) -> u64 {
+        match self {
+            Self::Allocator((.., flags)) => flags,
+            Self::Wrapper => 0,
+            Self::Array(..) => ZEROED,
+        }
+    }
 }
 
 /// A module's allocation sites.
@@ -101,13 +111,14 @@ impl Allocations {
     /// Numbers the sites. Call it before anything else changes the module.
     pub fn find(unit: &Unit) -> Self {
         let mut sites = Vec::new();
-        let mut add = |owner: Value, number: usize, at: Value, source| {
+        let mut add = |owner: Value, number: usize, at: Value, source: Source| {
             let (function, mut hasher) = (owner.name(), FnvHasher::default());
             let unit = if owner.is_local() { file_name(&unit.source) } else { String::new() };
             hasher.write(format!("{function} {unit} {number}").as_bytes());
             // A number that JSON's readers keep exactly.
             let key = (hasher.finish() >> 12).max(1);
-            sites.push((Allocation { key, function, location: locate(at) }, source));
+            let is_zeroed = source.flags() & ZEROED != 0;
+            sites.push((Allocation { key, function, location: locate(at), is_zeroed }, source));
             sites.len() - 1
         };
         for &function in &unit.functions {
@@ -149,20 +160,12 @@ impl Allocations {
             let is_wanted = memory.is_none()
                 || planned.is_some()
                 || (has_wrappers && matches!(source, Source::Allocator(_)));
-            let own = if let Source::Allocator((.., flags)) = source { flags | heap_flags } else { 0 };
-            let (advice, bytes) = planned.map_or((0, 0), |it| {
-                (u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP, it.trained_bytes)
+            let advice = planned.map_or(0, |it| {
+                u64::from(it.large) * ADVISED + u64::from(it.heap) * FILLS_HEAP + u64::from(it.swept) * SWEPT
             });
-            is_wanted.then(|| {
-                (
-                    words!(forerun_runtime::allocation::Site {
-                        key: *key,
-                        flags: own | advice,
-                        trained_bytes: bytes
-                    }),
-                    *source,
-                )
-            })
+            let flags = source.flags() | heap_flags | advice;
+            is_wanted
+                .then(|| (words!(forerun_runtime::allocation::Site { key: *key, flags: flags }), *source))
         };
         for (site, source) in (0..self.0.len()).filter_map(words) {
             if let Source::Array(array, bytes) = source {

@@ -11,7 +11,7 @@
 //! | `instrument`, `callgraph`, `send` | Stage 1: loops, calls, and the inlined code that sends a record |
 //! | `look_ahead` | Finds an address's computation in one loop nest, proves it safe, and repeats it |
 //! | `scout` | The same through searches and calls, on a representation of its own: slice, prove, place, emit |
-//! | `allocations` | Hooks the calls of allocators, for huge pages |
+//! | `allocations`, `polls` | Hook the calls of allocators and the accesses that fill tables, for huge pages |
 //! | `prefetch` | Stage 2: regions, the switch between versions, and the lowering of generators |
 //! | `thread_table` | Replaces our thread-local pointers in a library |
 //! | `attributes` | Withdraws inferred attributes that our stores make false |
@@ -49,6 +49,7 @@ mod look_ahead;
 mod loops;
 pub mod options;
 mod pass;
+mod polls;
 mod prefetch;
 mod scout;
 mod send;

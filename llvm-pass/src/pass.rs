@@ -9,7 +9,7 @@ use crate::allocations::Allocations;
 use crate::ir::{Function, Manager, Module, Opcode};
 use crate::options::{Options, Stage};
 use crate::unit::Unit;
-use crate::{attributes, exempt, instrument, prefetch, thread_table};
+use crate::{attributes, exempt, instrument, polls, prefetch, thread_table};
 
 /// Runs at OptimizerEarly, and says whether the module changed.
 pub fn run(
@@ -56,8 +56,10 @@ pub fn run(
             let plan = Plan::load(path).map_err(|error| error.to_string())?;
             let removed_pauses = remove_pauses(module);
             let allocations = plan.memory.as_ref().map(|_| Allocations::find(&unit));
+            plan.memory.iter().for_each(|memory| polls::tag(&unit, &memory.polls));
             let mut changed = prefetch::run(&unit, &plan, options.strict)?;
             changed.extend(allocations.iter().flat_map(|all| all.hook(&unit, Some(&plan))));
+            changed.extend(plan.memory.iter().flat_map(|_| polls::write(&unit)));
             if changed.is_empty() && allocations.is_none() {
                 return Ok(removed_pauses);
             }

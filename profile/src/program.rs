@@ -26,6 +26,8 @@ pub struct Allocation {
     pub function: String,
     /// Where it stands.
     pub location: Location,
+    /// Whether its memory starts as zeros.
+    pub is_zeroed: bool,
 }
 
 /// Names a function across builds, whatever its path, lines and debug info.

@@ -7,6 +7,7 @@
 //!                            stage 2: __forerun_advise_wrapper, likewise
 //! a large static array:      a constructor calls __forerun_note_array(&array) or __forerun_advise_array(&array)
 //! before madvise or its kin: stage 2: __forerun_note_advice(start, bytes, advice)
+//! at an access that polls:   stage 2: if __forerun_polls_left is not zero: __forerun_poll()
 //! ```
 
 use linux_raw_sys::general as linux;
@@ -27,16 +28,16 @@ pub const FILLS_HEAP: u64 = 8;
 /// [`Site::flags`], from the plan: the `brk` heap must stay one mapping. Advice would split it, and a scout that reads
 /// all over it would have to ask the kernel about each part.
 pub const KEEPS_HEAP_WHOLE: u64 = 16;
+/// [`Site::flags`], from the plan: a loop writes its large allocations in order.
+pub const SWEPT: u64 = 32;
 
 /// A call that allocates, or a static array.
 #[repr(C)]
 pub struct Site {
     /// Names it across builds. It is never zero.
     pub key: u64,
-    /// Any of [`ZEROED`], [`MAPS`], [`ADVISED`], [`FILLS_HEAP`] and [`KEEPS_HEAP_WHOLE`].
+    /// Any of [`ZEROED`], [`MAPS`], [`ADVISED`], [`FILLS_HEAP`], [`KEEPS_HEAP_WHOLE`] and [`SWEPT`].
     pub flags: u64,
-    /// From the plan: its largest allocation in training.
-    pub trained_bytes: u64,
 }
 
 /// A static array that starts as zeros.

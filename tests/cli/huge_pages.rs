@@ -51,6 +51,53 @@ fn hot_and_dense_memory_is_advised_at_sizes_that_training_never_saw() {
 }
 
 #[test]
+fn memory_that_training_filled_and_the_run_does_not_stays_small() {
+    for_each_clang(|project| {
+        project.copy("tests/programs/memory").ok(
+            "forerun-cc -O2 -fforerun-generate=profile filling.c -o stage1 && ./stage1 8 100000 4096
+             forerun plan profile --huge-pages -o plan.json
+             forerun-cc -O2 -fforerun-use=plan.json filling.c -o app",
+        );
+        let memory = Plan::load(&project.path("plan.json")).unwrap().memory.unwrap();
+        assert_eq!(memory.allocations.iter().filter(|it| it.large).count(), 2, "{memory:?}");
+        for input in ["64 500 4096", "64 500 16", "64 20000 2100", "8 100000 100", "64 400000 4096"] {
+            let peak = |setting: &str| {
+                project
+                    .ok(&format!("FORERUN_HUGE_PAGES={setting} ./app {input}"))
+                    .trim()
+                    .parse::<u64>()
+                    .unwrap()
+            };
+            let (off, on) = (peak("off"), peak("on"));
+            assert!(on <= off + off / 10 + 8 + 1, "{input}: from {off} MB to {on} MB");
+        }
+    });
+}
+
+#[test]
+fn a_table_that_fills_in_no_order_gets_huge_pages_once_it_is_full() {
+    let project = Project::new();
+    project
+        .copy("tests/programs/memory")
+        .ok("forerun-cc -O2 -fforerun-generate=profile filling.c -o stage1 && ./stage1 8 100000 16
+         forerun plan profile --huge-pages -o plan.json");
+    // Without prefetches, only the polls call the runtime while the table fills.
+    let mut plan = Plan::load(&project.path("plan.json")).unwrap();
+    plan.functions.clear();
+    plan.memory.as_mut().unwrap().allocations.retain(|it| it.site.is_zeroed);
+    project.write("plan.json", plan.to_json());
+    project.ok("forerun-cc -O2 -fforerun-use=plan.json filling.c -o app");
+    let collapsed = |keys: u32| {
+        let report = project.sh(&format!("FORERUN_REPORT=1 ./app 64 {keys} 16")).succeeds().stderr;
+        report
+            .split_once("collapsed ")
+            .map(|(_, rest)| rest.split(' ').next().unwrap().parse::<u32>().unwrap())
+    };
+    assert_eq!(collapsed(500), are_on_request().then_some(0));
+    assert_eq!(collapsed(2_000_000).map(|megabytes| megabytes > 0), are_on_request().then_some(true));
+}
+
+#[test]
 fn nothing_is_advised_unless_the_plan_was_asked_to() {
     let project = Project::new();
     train(&project);

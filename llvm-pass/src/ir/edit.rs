@@ -126,6 +126,14 @@ impl Value {
         (root, sum)
     }
 
+    /// Gives an instruction empty metadata of some kind, which its copies will have too.
+    pub fn set_metadata(self, name: &str) {
+        assert!(self.opcode().is_some());
+        let context = llvm!(LLVMGetTypeContext(self.ty().0));
+        let node = llvm!(LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, ptr::null_mut(), 0)));
+        llvm!(LLVMSetMetadata(self.0, self.metadata_kind(name), node));
+    }
+
     /// Moves one kind of metadata from an instruction to another.
     pub fn pass_metadata(self, name: &str, heir: Self) {
         if self.has_metadata(name) && heir.opcode().is_some() {

@@ -10,6 +10,17 @@ use crate::program;
 pub struct Memory {
     /// The calls and static arrays whose memory was hot and densely used.
     pub allocations: Vec<Allocation>,
+    /// The accesses to tables that fill in no order. They have the runtime look whether those are full.
+    pub polls: Vec<Poll>,
+}
+
+/// One such access.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Poll {
+    /// The function that makes it.
+    pub function: program::FunctionId,
+    /// Its number among that function's loads and stores.
+    pub access: u32,
 }
 
 /// One such call or array.
@@ -21,10 +32,10 @@ pub struct Allocation {
     pub site: program::Allocation,
     /// Whether it calls a function that calls an allocator.
     pub is_wrapper: bool,
-    /// Whether its large allocations are advised at once.
+    /// Whether its large allocations get huge pages.
     pub large: bool,
     /// Whether the heap that its small allocations fill is collapsed as it grows.
     pub heap: bool,
-    /// Its largest allocation in training, or the heap that it filled.
-    pub trained_bytes: u64,
+    /// Whether a loop writes its large allocations in order.
+    pub swept: bool,
 }

@@ -15,7 +15,7 @@ use forerun_model::parametric::Parametric;
 use serde::{Deserialize, Serialize};
 
 pub use file::{Error, VERSION};
-pub use memory::{Allocation, Memory};
+pub use memory::{Allocation, Memory, Poll};
 pub use reason::Reason;
 pub use scout::{Call, Driver, MAX_LANES, Scout};
 

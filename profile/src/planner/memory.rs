@@ -1,12 +1,12 @@
 //! Chooses the memory that gets huge pages: what hot sites read, if huge pages would add little to its size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use forerun_runtime::record::format::Allocation as Seen;
 use forerun_runtime::sys::pages::HUGE_PAGE;
 
 use super::heat::Heat;
-use super::walks;
+use super::{filling, walks};
 use crate::plan::{Allocation, Memory};
 use crate::samples::Profile;
 
@@ -23,7 +23,6 @@ struct Total {
     timed: u64,
     resident: u64,
     spanned: u64,
-    largest: u64,
 }
 
 impl Total {
@@ -44,7 +43,7 @@ pub fn choose(profile: &Profile) -> Memory {
     let mut totals = BTreeMap::<u64, Total>::new();
     for (seen, key) in large.iter().flat_map(|seen| keys(seen).map(move |key| (seen, key))) {
         let total = totals.entry(key).or_default();
-        (total.timed, total.largest) = (total.timed + seen.timed, total.largest.max(seen.bytes));
+        total.timed += seen.timed;
         (total.resident, total.spanned) = (total.resident + seen.resident, total.spanned + seen.spanned);
     }
     let mut chosen = BTreeMap::<u64, Allocation>::new();
@@ -58,16 +57,10 @@ pub fn choose(profile: &Profile) -> Memory {
                 || keys(seen).last() == Some(key)
                 || large.iter().filter(|it| keys(it).any(|it| it == key)).all(|it| it.timed > 0)
             {
-                let (is_wrapper, trained_bytes) = (key != seen.key, totals[&key].largest);
+                let is_wrapper = key != seen.key;
                 chosen.insert(
                     key,
-                    Allocation {
-                        is_wrapper,
-                        large: true,
-                        heap: !is_wrapper,
-                        trained_bytes,
-                        ..Allocation::default()
-                    },
+                    Allocation { is_wrapper, large: true, heap: !is_wrapper, ..Allocation::default() },
                 );
                 break;
             }
@@ -78,15 +71,21 @@ pub fn choose(profile: &Profile) -> Memory {
     if hot().map(|it| it.bytes).sum::<u64>() >= HUGE_PAGE / 2
         && hot().map(|it| it.timed).sum::<u64>() >= FEWEST_LOADS
     {
-        for seen in hot() {
-            let allocation = chosen.entry(seen.key).or_default();
-            (allocation.heap, allocation.trained_bytes) = (true, allocation.trained_bytes.max(seen.bytes));
-        }
+        hot().for_each(|seen| chosen.entry(seen.key).or_default().heap = true);
+    }
+    let mut polls = BTreeSet::new();
+    for (key, allocation) in chosen.iter_mut().filter(|(_, it)| it.large) {
+        let is_zeroed = |seen: &Seen| profile.allocation_sites.get(&seen.key).is_some_and(|it| it.is_zeroed);
+        let is_zeroed_here =
+            |seen: &Seen| seen.start != 0 && keys(seen).any(|it| it == *key) && is_zeroed(seen);
+        let uses = filling::Uses::of(profile, is_zeroed_here);
+        allocation.swept = uses.is_swept;
+        polls.extend(uses.scattered.into_iter().filter(|_| !uses.is_swept));
     }
     let named = |(key, allocation)| {
         Some(Allocation { site: profile.allocation_sites.get(&key)?.clone(), ..allocation })
     };
-    Memory { allocations: chosen.into_iter().filter_map(named).collect() }
+    Memory { allocations: chosen.into_iter().filter_map(named).collect(), polls: polls.into_iter().collect() }
 }
 
 /// Whether a site would outrun the translation buffers on an input that is `growth` times larger.

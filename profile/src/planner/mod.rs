@@ -8,7 +8,7 @@
 //! 4. `regions` chooses the loops that the governor switches, which have costs of their own.
 //!
 //! `finish` then writes the plan, with `scouts`, `lines`, `distance` and `evidence`. `memory` stands apart, and
-//! chooses what gets huge pages.
+//! with `filling` chooses what gets huge pages.
 
 mod calls;
 mod candidate;
@@ -16,6 +16,7 @@ mod cost;
 mod distance;
 mod draft;
 mod evidence;
+mod filling;
 mod finish;
 mod growth;
 mod heat;

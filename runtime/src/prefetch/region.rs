@@ -11,7 +11,7 @@ use super::governor::{Arm, Governor, Order, Outcome, Role, START, START_TO_LEARN
 use super::nest::{Cycle, Odometer};
 use super::pacer::{ENDLESS, Grant, Pacer, Progress, Shape};
 use super::settings::{self, Mode};
-use super::{Generator, Replay, Review};
+use super::{Generator, Replay, Review, huge_pages};
 use crate::sys::{self, cycles};
 
 /// The bytes of stack within which a recursion may run our versions, whose frames are larger than the original's.
@@ -186,6 +186,11 @@ impl State {
         self.pacer.advance(self.shape(), order, progress, cost > 0);
         let Some(outcome) = self.pacer.finish(self.shape(), order, self.warm_up) else { return Some(order) };
         let next = self.governor()?.next(Outcome { learning, ..outcome });
+        if next.role == Role::Rest {
+            // No trial is timing this.
+            huge_pages::collapse_if_due();
+            self.since = cycles::now();
+        }
         if next.role == Role::Rest && next.arm == Arm::Plain {
             self.generators().for_each(|(_, generator)| generator.give_up());
         }

@@ -159,7 +159,10 @@ impl Ledger {
 fn density(start: u64, end: u64) -> Option<(u64, u64)> {
     let (page, mut resident, mut spanned, mut unused_tail) = (sys::page_bytes() as u64, 0, 0, 0);
     for window in (start & !(page - 1)..end).step_by(HUGE_PAGE as usize) {
-        let flags = pages::residency(window, end)?;
+        if pages::resident_pages(window, end)? == 0 {
+            continue;
+        }
+        let flags = pages::used(window, end);
         let Some(tail) = flags.clone().rev().position(|it| it) else { continue };
         (spanned, unused_tail) = (spanned + flags.len(), tail);
         resident += flags.filter(|&it| it).count();

@@ -26,6 +26,21 @@ impl File {
             .map(Self)
     }
 
+    /// Opens a file for reading.
+    pub fn open(path: &CStr) -> Result<Self, Errno> {
+        let flags = (linux::O_RDONLY | linux::O_CLOEXEC) as usize;
+        // SAFETY: the kernel only reads the path.
+        unsafe { call(linux::__NR_openat, [HERE, path.as_ptr() as usize, flags]) }.map(Self)
+    }
+
+    /// As much as one read at an offset gives; nothing if it fails.
+    pub fn read_at<'a>(&self, offset: u64, room: &'a mut [u8]) -> &'a [u8] {
+        let arguments = [self.0, room.as_mut_ptr() as usize, room.len(), offset as usize];
+        // SAFETY: the kernel writes within the room.
+        let read = unsafe { call(linux::__NR_pread64, arguments) };
+        room.get(..read.unwrap_or(0)).unwrap_or_default()
+    }
+
     /// Opens a file, provided that it holds the word `key` at `offset`.
     pub fn reopen(path: &CStr, offset: u64, key: u64) -> Result<Self, Errno> {
         // SAFETY: the kernel only reads the path.
@@ -211,14 +226,5 @@ pub fn modified(path: &CStr) -> u64 {
 
 /// As much of a file as one read gives; nothing if it cannot be read.
 pub fn read_start<'a>(path: &CStr, room: &'a mut [u8]) -> &'a [u8] {
-    // SAFETY: the kernel only reads the path, and writes within the room.
-    let read = unsafe {
-        call(
-            linux::__NR_openat,
-            [HERE, path.as_ptr() as usize, (linux::O_RDONLY | linux::O_CLOEXEC) as usize],
-        )
-        .map(File)
-        .and_then(|file| call(linux::__NR_read, [file.0, room.as_mut_ptr() as usize, room.len()]))
-    };
-    room.get(..read.unwrap_or(0)).unwrap_or_default()
+    File::open(path).map_or(&[], |file| file.read_at(0, room))
 }

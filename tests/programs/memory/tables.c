@@ -55,9 +55,11 @@ int main(int argc, char **argv) {
     int private = MAP_PRIVATE | MAP_ANONYMOUS, access = PROT_READ | PROT_WRITE;
     void *aligned;
     errno = 77;
-    long *hot = xmalloc(bytes), *sparse = xmalloc(8 * bytes), *zeroed = calloc(count, 8), *cold = malloc(bytes);
+    long *hot = fill(xmalloc(bytes), count), *sparse = xmalloc(8 * bytes);
+    long *zeroed = fill(calloc(count, 8), count), *cold = malloc(bytes);
     long *mapped = mmap(0, bytes, access, private, -1, 0), *shared = mmap(0, bytes, access, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     long *shunned = mmap(0, bytes, access, private, -1, 0), *grown = 0;
+    for (long i = 0; i < count; i++) mapped[i] = -i;
     madvise(shunned, bytes, MADV_NOHUGEPAGE);
     if (posix_memalign(&aligned, 64, bytes)) return 1;
     for (long size = 1 << 10; size <= count; size *= 2) grown = fill(realloc(grown, 8 * size), size);

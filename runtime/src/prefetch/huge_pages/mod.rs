@@ -1,35 +1,32 @@
 //! Asks for huge pages for the allocations that the plan names. [`crate::allocation`] is the contract.
 //!
-//! A large allocation is advised at once, which also saves its page faults. A heap of small objects grows in steps
-//! too small for that, so each huge page's worth of it is collapsed once it has filled up.
+//! Advice at the allocation saves page faults too, but may make memory resident that the program never uses. So it is
+//! given only as far as the [`account`] bears the worst case. All other memory waits until it has [`filled`] up.
+
+mod account;
+mod filled;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use linux_raw_sys::general::MADV_NOHUGEPAGE;
 
 use super::settings;
-use crate::allocation::{ADVISED, Array, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, Site, WRAPPER_HEADER, ZEROED};
+use crate::allocation::{
+    ADVISED, Array, FILLS_HEAP, KEEPS_HEAP_WHOLE, MAPS, SWEPT, Site, WRAPPER_HEADER, ZEROED,
+};
 use crate::sys;
 use crate::sys::pages::{self, HUGE_PAGE};
+pub use filled::collapse_if_due;
 
-/// Zeroed memory that is so many times larger than in training may hold no more entries than it did there.
-const FARTHEST_GROWTH: u64 = 64;
-/// Memory is collapsed only if all but this part of it is resident, which bounds what that adds.
-const UNUSED_PART: usize = 16;
-
-/// The huge pages' worth of address space in which a small allocation has been seen, by a hash.
-static SEEN: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; _];
-/// The latest of those that are not collapsed yet. Each thread's arena may be filling one.
-static FILLING: [AtomicU64; 32] = [const { AtomicU64::new(0) }; _];
-static NEXT_FILLING: AtomicUsize = AtomicUsize::new(0);
 /// All that the program has advised against lies between these.
 static SHUNNED: (AtomicU64, AtomicU64) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
 /// The latest large allocation that was not advised, for a wrapper to claim: its start, size and site's flags.
 static LATEST: [AtomicU64; 3] = [const { AtomicU64::new(0) }; _];
 static LATEST_IS_BUSY: AtomicBool = AtomicBool::new(false);
-/// For the report: the bytes advised, those collapsed, and the most that were seen in huge pages.
-static TOTALS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; _];
+/// For the report: the bytes advised, and the most that were seen in huge pages.
+static ADVISED_BYTES: AtomicU64 = AtomicU64::new(0);
+static HUGE_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// Zero until it is known, and then whether to act, plus one.
 static STATE: AtomicU8 = AtomicU8::new(0);
@@ -46,7 +43,7 @@ extern "C" fn __forerun_advise_allocation(site: &Site, start: u64, bytes: u64, m
     if bytes >= HUGE_PAGE {
         large(site, start, bytes, map_flags);
     } else if site.flags & FILLS_HEAP != 0
-        && !seen(start).load(Relaxed)
+        && !filled::is_known(start)
         && site.gave_private_memory(start, map_flags)
     {
         heap_has_grown(start);
@@ -65,7 +62,7 @@ extern "C" fn __forerun_advise_wrapper(site: &Site, pointer: u64) {
         let [start, bytes, flags] = LATEST.each_ref().map(|it| it.swap(0, Relaxed));
         LATEST_IS_BUSY.store(false, Release);
         if is_latest(start) {
-            advise(&Site { flags, ..*site }, start, bytes);
+            advise(&Site { flags: flags & !SWEPT | site.flags & SWEPT, ..*site }, start, bytes);
         }
     }
 }
@@ -104,60 +101,44 @@ fn pages_of(site: &Site, start: u64, bytes: u64) -> (u64, u64) {
 
 fn advise(site: &Site, start: u64, bytes: u64) {
     let (start, end) = pages_of(site, start, bytes);
-    if site.flags & KEEPS_HEAP_WHOLE != 0 && pages::is_in_the_heap(start, end) {
-        return (start..end).step_by(HUGE_PAGE as usize).for_each(heap_has_grown);
+    if start < SHUNNED.1.load(Relaxed) && SHUNNED.0.load(Relaxed) < end {
+        return;
     }
-    let may_be_sparse = site.flags & ZEROED != 0 && bytes / FARTHEST_GROWTH > site.trained_bytes;
-    let is_shunned = start < SHUNNED.1.load(Relaxed) && SHUNNED.0.load(Relaxed) < end;
-    if !may_be_sparse && !is_shunned && pages::prefer_huge(start, end - start) {
-        TOTALS[0].fetch_add(end - start, Relaxed);
+    let would_split = site.flags & KEEPS_HEAP_WHOLE != 0 && pages::is_in_the_heap(start, end);
+    // Memory that does not start as zeros has to be written before it is read, which programs do from one end.
+    let fills_in_order = site.flags & (ZEROED | SWEPT) != ZEROED;
+    if !would_split && account::bears(start, end, fills_in_order) && pages::prefer_huge(start, end - start) {
+        ADVISED_BYTES.fetch_add(end - start, Relaxed);
         // What `realloc` has copied, or a wrapper has cleared, is in small pages already.
-        let windows =
-            (start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE).step_by(HUGE_PAGE as usize);
-        windows.take_while(|&window| collapse_if_full(window)).count();
+        filled::collapse_start(start, end);
+    } else {
+        filled::wait_for(start, end);
     }
+    collapse_if_due();
     observe();
-}
-
-fn seen(address: u64) -> &'static AtomicBool {
-    &SEEN[(address / HUGE_PAGE) as usize % SEEN.len()]
 }
 
 #[cold]
 fn heap_has_grown(address: u64) {
-    if seen(address).swap(true, Relaxed) || !is_on() {
-        return;
+    if filled::make_known(address) && is_on() {
+        collapse_if_due();
+        filled::wait_for_heap(address);
+        observe();
     }
-    for filling in &FILLING {
-        let window = filling.load(Relaxed);
-        if window != 0 && collapse_if_full(window) {
-            let _ = filling.compare_exchange(window, 0, Relaxed, Relaxed);
-            TOTALS[1].fetch_add(HUGE_PAGE, Relaxed);
-        }
-    }
-    let free = FILLING.iter().find(|it| it.load(Relaxed) == 0);
-    let oldest = || &FILLING[NEXT_FILLING.fetch_add(1, Relaxed) % FILLING.len()];
-    free.unwrap_or_else(oldest).store(address / HUGE_PAGE * HUGE_PAGE, Relaxed);
-    observe();
-}
-
-fn collapse_if_full(window: u64) -> bool {
-    let flags = pages::residency(window, window + HUGE_PAGE);
-    flags.is_some_and(|flags| flags.len() / UNUSED_PART >= flags.filter(|&it| !it).count())
-        && pages::collapse(window)
 }
 
 /// Notes how much is in huge pages, if a report will say so. Reading that walks the page tables.
 fn observe() {
-    if TOTALS[..2].iter().any(|it| it.load(Relaxed) > 0) && settings::report() {
-        TOTALS[2].fetch_max(pages::huge_bytes().unwrap_or(0), Relaxed);
+    if ADVISED_BYTES.load(Relaxed) + filled::collapsed_bytes() > 0 && settings::report() {
+        HUGE_BYTES.fetch_max(pages::huge_bytes().unwrap_or(0), Relaxed);
     }
 }
 
 /// Adds a line to the report, if the plan has asked for huge pages.
 pub fn report() {
     observe();
-    let [advised, collapsed, got] = TOTALS.each_ref().map(|it| it.load(Relaxed) >> 20);
+    let [advised, collapsed, got] =
+        [ADVISED_BYTES.load(Relaxed), filled::collapsed_bytes(), HUGE_BYTES.load(Relaxed)].map(|it| it >> 20);
     match STATE.load(Relaxed) {
         0 => {}
         1 if !settings::huge_pages() => settings::report_line(format_args!("huge pages: turned off")),
@@ -165,7 +146,7 @@ pub fn report() {
             "huge pages: left to the system, whose setting is not `madvise`"
         )),
         _ => settings::report_line(format_args!(
-            "huge pages: advised {advised} MB, collapsed {collapsed} MB of heap; saw up to {got} MB in huge pages"
+            "huge pages: advised {advised} MB, collapsed {collapsed} MB; saw up to {got} MB in huge pages"
         )),
     }
 }
