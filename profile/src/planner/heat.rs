@@ -1,7 +1,6 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
 use super::candidate::{Candidate, Route};
-use super::streams;
 use super::walks::{self, Walk};
 use crate::plan::Reason;
 use crate::program::{LookAhead, Site};
@@ -168,11 +167,7 @@ impl<'a> Heat<'a> {
             loops[parent].stalls += times * inner.stalls;
             loops[parent].size += inner.size;
         }
-        let mut heat = Self { samples, loops, sites };
-        for site in 0..heat.sites.len() {
-            heat.sites[site].irregular *= streams::unfollowed(&heat, site);
-        }
-        heat
+        Self { samples, loops, sites }
     }
 
     pub fn site(&self, site: usize) -> &'a Site {

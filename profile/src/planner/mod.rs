@@ -59,7 +59,7 @@ pub struct Options {
 /// Decides what stage 2 does. The same profile always gives the same plan.
 pub fn plan(profile: &Profile, options: Options) -> Plan {
     let functions: Vec<_> = profile.functions.values().collect();
-    let mut heats: Vec<_> = functions.into_par_iter().map(Heat::new).collect();
+    let mut heats: Vec<_> = functions.into_par_iter().map(Heat::new).map(streams::discount).collect();
     let growth = growth::project(&mut heats);
     let (prices, hot) = (Prices::new(profile, &heats, growth), least_hot_time(&heats));
     membership::decide(&mut heats, options);

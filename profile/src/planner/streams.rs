@@ -11,8 +11,16 @@ use crate::samples::Access;
 const PAGE: u64 = 4096;
 const RESTART: f64 = 1.0 / 8.0;
 
+/// Counts as irregular only the steps that the hardware does not follow.
+pub fn discount(mut heat: Heat) -> Heat {
+    for site in 0..heat.sites.len() {
+        heat.sites[site].irregular *= unfollowed(&heat, site);
+    }
+    heat
+}
+
 /// The share of a site's irregular steps that remain so for the hardware.
-pub fn unfollowed(heat: &Heat, site: usize) -> f64 {
+fn unfollowed(heat: &Heat, site: usize) -> f64 {
     // A stream that an inner loop reads is left to that loop's sites. Stray prefetches in it throw the hardware off.
     (1.0 - (1.0 - RESTART) * filled_by_own_loop(heat, site)) * (1.0 - filled_by_inner_loops(heat, site))
 }
