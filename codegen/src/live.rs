@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use forerun_model::parametric::Parametric;
 use forerun_runtime::prefetch::Replay;
 use forerun_runtime::prefetch::abi::Kind;
-use forerun_runtime::prefetch::nest::{Cursor, Cycle, NUMBERS, Odometer, slot};
+use forerun_runtime::prefetch::nest::{Binder, Cursor, Cycle, NUMBERS, Odometer, Window, slot};
 
 use crate::nest::{self, Home};
 use crate::routine::{Array, Contents, Expr, Op, Routine, Stmt, Var};
@@ -89,16 +89,16 @@ impl LiveGenerator {
             let step = self.field("step", offset_of!(Cycle, offset));
             let periods = self.field("periods", offset_of!(Cycle, periods));
             let arrays = [("latest", offset_of!(Cycle, latest)), ("following", offset_of!(Cycle, following))];
-            let arrays = arrays.map(|(name, offset)| self.array(name, Cycle::LONGEST, Place::State(offset)));
+            let arrays = arrays.map(|(name, offset)| self.array(name, Window::LONGEST, Place::State(offset)));
             nest::uneven_cycle([self.live, place, step, periods], arrays)
         } else {
             (Vec::new(), self.live + self.field("offset", offset_of!(Cycle, offset)))
         };
-        let wanted = self.field("wanted", offset_of!(Cycle, wanted));
-        let samples = self.array("samples", Cycle::SAMPLES, Place::State(offset_of!(Cycle, samples)));
+        let wanted = self.field("wanted", offset_of!(Cycle, window.wanted));
+        let samples = self.array("samples", Window::SAMPLES, Place::State(offset_of!(Cycle, window.samples)));
         let sample = vec![
-            Stmt::Set(wanted, (wanted - 1) & (Cycle::SAMPLES as u64 - 1)),
-            Stmt::SetElement(samples, wanted & (Cycle::SAMPLES as u64 - 1), self.live.into()),
+            Stmt::Set(wanted, (wanted - 1) & (Window::SAMPLES as u64 - 1)),
+            Stmt::SetElement(samples, wanted & (Window::SAMPLES as u64 - 1), self.live.into()),
         ];
         step.extend([Stmt::Yield(address), Stmt::If(wanted.into(), sample, Vec::new())]);
         step
@@ -106,13 +106,25 @@ impl LiveGenerator {
 
     /// One cursor checks the live address, and the other runs ahead.
     fn odometer(&mut self, nest: &Parametric) -> Vec<Stmt> {
-        let numbers = self.array("numbers", Odometer::WORDS, Place::State(offset_of!(Odometer, numbers)));
-        let [live, ahead] = [offset_of!(Odometer, live), offset_of!(Odometer, ahead)].map(|start| {
+        let numbers =
+            self.array("numbers", Binder::WORDS, Place::State(offset_of!(Odometer, binder.numbers)));
+        let [live, ahead] = [offset_of!(Odometer, binder.live), offset_of!(Odometer, ahead)].map(|start| {
             let phase = self.field("phase", start + offset_of!(Cursor, phase));
             nest::Odometer::new(nest, &mut InState { generator: self, start, numbers, phase })
         });
-        self.surprise = Some(Op::NotEqual.of(self.live, live.address));
-        [ahead.advance, vec![Stmt::Yield(ahead.address.into())], live.advance].concat()
+        let differs = Op::NotEqual.of(self.live, live.address);
+        if nest.period.value() == 1 {
+            self.surprise = Some(differs);
+            return [ahead.advance, vec![Stmt::Yield(ahead.address.into())], live.advance].concat();
+        }
+        let left = self.field("accesses_left", offset_of!(Odometer, left));
+        let offset = self.field("offset", offset_of!(Odometer, offset));
+        let period = self.field("period", offset_of!(Odometer, period));
+        self.surprise = Some(Op::Equal.of(left, 0) & differs);
+        let advance =
+            [ahead.advance, vec![Stmt::Set(offset, ahead.address - self.live)], live.advance].concat();
+        let (step, address) = nest::periodic([self.live, left, offset], period.into(), advance);
+        [step, vec![Stmt::Yield(address)]].concat()
     }
 
     /// `T[t + distance]`, where `T` is what an earlier walk taught.
@@ -145,7 +157,7 @@ struct InState<'a> {
 
 impl InState<'_> {
     fn number(&self, slot: usize) -> Expr {
-        self.numbers.at((self.phase & (Odometer::WORDS - NUMBERS) as u64) + slot as u64)
+        self.numbers.at((self.phase & (Binder::WORDS - NUMBERS) as u64) + slot as u64)
     }
 }
 

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 
 use forerun_model::nest::Monomial;
 use forerun_model::parametric::{Number, Parametric};
-use forerun_runtime::prefetch::nest::{Cursor, Cycle, DEGREE, DEPTH, Shape, TERMS, slot};
+use forerun_runtime::prefetch::nest::{Cursor, DEGREE, DEPTH, Shape, TERMS, Window, slot};
 
 use crate::routine::{Array, Expr, Op, Stmt, Var};
 
@@ -35,12 +35,12 @@ pub fn check(nest: &Parametric) -> Result<(), String> {
         Err("a bound that depends on a loop which is not around it".into())
     } else if !nest.terms.iter().all(|term| is_sound(term.powers) && !term.values.is_empty()) {
         Err("a term without a value, without an index, or with the index of no loop".into())
-    } else if !(1..=Cycle::LONGEST as i64).contains(&period) {
-        Err(format!("a period outside 1 to {}", Cycle::LONGEST))
+    } else if !(1..=Window::LONGEST as i64).contains(&period) {
+        Err(format!("a period outside 1 to {}", Window::LONGEST))
     } else if nest.terms.iter().any(|term| ![1, period].contains(&(term.values.len() as i64))) {
         Err("a periodic number whose length is not the period".into())
-    } else if period > 1 && nest.steps().is_none() {
-        Err("a period in a nest that is not one linear loop".into())
+    } else if nest.steps().is_none() && nest.terms.iter().any(|term| term.values.len() > 1) {
+        Err("a periodic coefficient in a nest that is not one linear loop".into())
     } else {
         Ok(())
     }
@@ -48,9 +48,9 @@ pub fn check(nest: &Parametric) -> Result<(), String> {
 
 /// A [checked](check) nest, as its binder wants it.
 pub fn shape(nest: &Parametric) -> Shape {
-    let terms = 1 + nest.steps().map_or(nest.terms.len(), |steps| steps.len().min(2));
-    let (depth, terms) = (nest.loops.len() as u64, terms as u64);
-    let mut shape = Shape { depth, terms, ..Shape::EMPTY };
+    let (depth, terms) = (nest.loops.len() as u64, 1 + nest.terms.len() as u64);
+    let is_uneven = nest.steps().is_some_and(|steps| steps.len() > 1).into();
+    let mut shape = Shape { depth, terms, is_uneven, ..Shape::EMPTY };
     let mut put = |slot: usize, number: Number| {
         shape.numbers[slot] = number.value() as u64;
         shape.constants |= u64::from(number.is_constant()) << slot;
@@ -83,13 +83,20 @@ pub fn uneven_cycle(
     (statements, live + step * periods)
 }
 
+/// The step of a nest whose iterations have `period` accesses, and the address that it gives. At the first of them,
+/// `advance` moves the cursors and sets the offset by which all are prefetched.
+pub fn periodic([live, left, offset]: [Var; 3], period: Expr, advance: Vec<Stmt>) -> (Vec<Stmt>, Expr) {
+    let first = [advance, vec![Stmt::Set(left, period - 1)]].concat();
+    (vec![Stmt::If(left.into(), vec![Stmt::Set(left, left - 1)], first)], live + offset)
+}
+
 /// A cursor in a nest.
 pub struct Odometer {
     /// The address that it is at.
     pub address: Var,
     /// Sets the address from the indices.
     pub enter_row: Vec<Stmt>,
-    /// Moves it on by one access. Within a row that takes an addition and a countdown.
+    /// Moves it on by one iteration. Within a row that takes an addition and a countdown.
     pub advance: Vec<Stmt>,
 }
 

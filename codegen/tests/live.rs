@@ -326,6 +326,42 @@ fn a_nest_is_bound_after_a_stretch_of_noise() {
     assert_eq!(machine.exact(&triangle, 16, triangle.len() / 2), 1.0);
 }
 
+/// Each iteration becomes several accesses, at uneven offsets from its address.
+fn in_periods(stream: &[u64], period: u64) -> Vec<u64> {
+    stream.iter().flat_map(|start| (0..period).map(move |place| start + 8 * (place.pow(5) % 97))).collect()
+}
+
+#[test]
+fn a_random_nest_is_bound_with_a_period_and_from_any_position_in_it() {
+    let mut inexact = Vec::new();
+    for seed in 0..60 {
+        let (shape, period) = (random_nest::Shape::new(seed), 3 + seed % 5);
+        let nest = Parametric { period: Parameter(period as i64), ..shape.nest() };
+        let stream = in_periods(&shape.addresses(seed + 1), period);
+        let (stream, distance) = (&stream[seed as usize..], (1 + seed).next_multiple_of(period));
+        if stream.len() < 4000 {
+            continue;
+        }
+        let prefetches = Machine::of(&nest, distance).prefetches(stream);
+        let mut native = Odometer::new(forerun_codegen::nest::shape(&nest), distance);
+        assert!(stream.iter().map(|&live| native.step(live).1).eq(prefetches.iter().copied()), "{shape:?}");
+        let last_quarter = prefetches.iter().zip(&stream[distance as usize..]).skip(stream.len() * 3 / 4);
+        inexact.push(last_quarter.into_iter().any(|(prefetched, due)| prefetched != due));
+    }
+    assert!(inexact.len() >= 20 && inexact.iter().filter(|&&it| it).count() <= 1, "{inexact:?}");
+}
+
+#[test]
+fn a_deep_nest_takes_its_period_from_the_run_and_keeps_its_place_across_a_gap() {
+    let triangle = |period| in_periods(&rows(120, |row| (row << 20, 1024, 8 + row)), period);
+    let nest = forerun_model::fit(&triangle(7)).parametric().unwrap();
+    assert_eq!((nest.period.value(), nest.loops.len()), (7, 2));
+    let (stream, mut machine) = (triangle(5), Machine::of(&nest, 40));
+    assert_eq!(machine.exact(&stream[..10_000], 40, 3000), 1.0);
+    machine.runtime().resume();
+    assert_eq!(machine.exact(&stream[10_703..], 40, 520), 1.0);
+}
+
 #[test]
 fn phases_are_crossed_when_they_come_again() {
     let pass = rows(5, |phase| ((phase * phase) << 30, 328 + 400 * (phase * 3 % 5), 300 + 7 * phase * phase));

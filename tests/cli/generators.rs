@@ -200,6 +200,21 @@ fn a_random_nest_that_was_fitted_at_one_size_is_exact_at_another() {
     }
 }
 
+/// Each access becomes five, at uneven offsets.
+fn in_fives(walk: Walk) -> Walk {
+    walk.into_iter().flat_map(|start| [0, 328, 72, 712, 136].map(|offset| start + offset)).collect()
+}
+
+#[test]
+fn a_nest_with_a_period_is_exact_across_its_rows() {
+    for_each_clang(|project| {
+        let (bench, nest) = (Bench::new(project), plans::fitted(in_fives(triangle(40, 1024, 70_000))));
+        assert_eq!((nest.period.value(), nest.loops.len()), (5, 2));
+        bench.force("follow", Generator::Nest(nest));
+        bench.exact_after(2000, 5, in_fives(triangle(60, 1536, 200_000)));
+    });
+}
+
 #[test]
 fn a_plan_prints_generators_that_compile_and_give_its_addresses() {
     let project = Project::new();
@@ -212,6 +227,25 @@ fn a_plan_prints_generators_that_compile_and_give_its_addresses() {
                     $CLANG -std=c99 -Wall -Wextra -pedantic -Werror -fsyntax-only -x c emitted.h");
     };
     [plans::stride(64), plans::constant_stride(-8), plans::cycle(3)].into_iter().for_each(emit);
+    emit(Generator::Nest(plans::fitted(in_fives(triangle(30, 1024, 70_000)))));
+    let walk = in_fives(triangle(40, 1536, 200_000));
+    let addresses: String = walk.iter().map(|address| format!("{address}, ")).collect();
+    let ahead = DISTANCE.next_multiple_of(5);
+    let caller = format!(
+        r#"#include <stdio.h>
+        #define __builtin_prefetch(address, write) printf("%ld ", (long)(address))
+        #include "emitted.h"
+        static const long walk[] = {{{addresses}}};
+        int main(void) {{
+            stream1_generator it;
+            stream1_start(&it, 0, 200000, 1536, 40, 8, 5);
+            for (int t = 0; t < {}; t++) stream1_prefetch(&it, (void *)walk[t]);
+        }}"#,
+        walk.len() - ahead
+    );
+    let printed = project.write("caller.c", caller).ok("$CLANG caller.c -o caller && ./caller");
+    assert_eq!(Walk::from_iter(printed.split_whitespace().map(|it| it.parse().unwrap())), walk[ahead..]);
+
     emit(Generator::Nest(plans::fitted(triangle(30, 192, 40_000))));
     assert!(
         project.read("emitted.h").contains("per_t1 = 40000, per_t2 = 192, n1 = "),

@@ -50,11 +50,21 @@ pub fn emit(site: &Site, language: Language) -> String {
         }
         None => {
             let Odometer { address, mut enter_row, advance } = Odometer::new(site.nest, &mut routine);
-            let ahead = routine.variable("ahead", 1);
+            let (ahead, period) = (routine.variable("ahead", 1), site.nest.period.value() as u64);
             let lead = [advance.clone(), vec![Stmt::Set(ahead, ahead + 1)]].concat();
-            enter_row.push(Stmt::While(Op::Below.of(ahead, distance), lead));
-            routine.step = advance;
-            (enter_row, None, address.into())
+            enter_row.push(Stmt::While(Op::Below.of(ahead, distance.div_ceil(period)), lead));
+            if period == 1 {
+                routine.step = advance;
+                (enter_row, None, address.into())
+            } else {
+                let [live, left, offset] =
+                    ["live", "accesses_left", "offset"].map(|name| routine.variable(name, 0));
+                let advance = [advance, vec![Stmt::Set(offset, address - live)]].concat();
+                let period = routine.parameter("period", period).into();
+                let future;
+                (routine.step, future) = nest::periodic([live, left, offset], period, advance);
+                (enter_row, Some(live), future)
+            }
         }
     };
     let trained = routine.parameters.iter().map(|it| &routine.variables[it.0]).filter(|it| it.name != "base");

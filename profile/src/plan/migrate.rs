@@ -3,7 +3,7 @@
 use forerun_model::nest::Monomial;
 use forerun_model::parametric::Number::{Constant, Parameter};
 use forerun_model::parametric::{Addend, Bound, Parametric};
-use forerun_runtime::prefetch::nest::Cycle;
+use forerun_runtime::prefetch::nest::Window;
 use serde_json::{Value, json};
 
 use super::Generator;
@@ -31,7 +31,7 @@ pub fn from_version_1(plan: &mut Value) {
                     Parametric::cycle(number(1), vec![number(bytes)])
                 }
                 // Its steps were not stored, nor whether they differ.
-                (Some("periodic"), _, Some(period)) if period <= Cycle::LONGEST as i64 => {
+                (Some("periodic"), _, Some(period)) if period <= Window::LONGEST as i64 => {
                     let period = period.max(2);
                     Parametric::cycle(Parameter(period), vec![Parameter(0); period as usize])
                 }

@@ -1,19 +1,13 @@
-//! Binds the period and the steps of a periodic-linear stream (Clauss, Kenmei and Beyler).
+//! The state of a step that only adds an offset to the live address, for a nest of one linear loop.
 //!
-//! The inlined step only adds an offset to the live address, so it needs no position in the nest, and a hole in the
-//! stream costs it one prefetch. Where each position of the period has a step of its own, it reads that from the
-//! address a period ago, and only the period is bound. It takes samples only when a review has asked for some.
+//! The step needs no place in the nest, so a hole in the stream costs it one prefetch. Nor does it check any address.
+//! Each review has it fill a window, which then goes to the binder. Where each position of the period has a step of its
+//! own, the step reads that from the address a period ago.
 
-use super::{Shape, slot};
+use super::{Binder, Shape, Window, slot};
 use crate::prefetch::{Generator, Review};
 
-/// Addresses kept: a power of two.
-const SAMPLES: usize = 512;
-/// The longest period: a power of two that fits the samples four times.
-const LONGEST: usize = SAMPLES / 4;
-/// The places at which a period is tested.
-const PLACES: usize = 16;
-/// The accesses between reviews double while nothing changes, within these bounds. One takes 300 cycles.
+/// The accesses between reviews double while nothing changes, within these bounds. One takes some hundred cycles.
 const INTERVALS: (u64, u64) = (32, 1 << 13);
 /// Fruitless searches for a period are at most this many reviews apart. One takes about 5,000 cycles.
 const LONGEST_WAIT: u32 = 64;
@@ -28,15 +22,12 @@ pub struct Cycle {
     /// The position of the live access in the period.
     pub place: u64,
     /// For each position, its latest address and the position after it.
-    pub latest: [u64; LONGEST],
+    pub latest: [u64; Window::LONGEST],
     /// See `latest`.
-    pub following: [u64; LONGEST],
-    /// How many more addresses the step should keep.
-    pub wanted: u64,
-    /// The addresses kept, the latest first.
-    pub samples: [u64; SAMPLES],
-    shape: Shape,
-    asked: usize,
+    pub following: [u64; Window::LONGEST],
+    /// The addresses for the next review.
+    pub window: Window,
+    binder: Binder,
     period: usize,
     step: u64,
     distance: u64,
@@ -47,79 +38,43 @@ pub struct Cycle {
 }
 
 impl Cycle {
-    /// The length of `samples`.
-    pub const SAMPLES: usize = SAMPLES;
-    /// The longest period, which is the length of `latest` and `following`.
-    pub const LONGEST: usize = LONGEST;
-
-    /// Whether each position has a step of its own.
-    fn is_uneven(&self) -> bool {
-        self.shape.terms > 2
-    }
-
-    /// How far the sample so many accesses back lies from the one a period before it.
-    fn step_at(&self, back: usize, period: usize) -> u64 {
-        self.samples[back % SAMPLES].wrapping_sub(self.samples[(back + period) % SAMPLES])
-    }
-
-    /// At how many of the [`PLACES`] a period fails, counting no further than `enough`; and where it last held.
-    fn failures(&self, period: usize, enough: usize) -> (usize, usize) {
-        // An even cycle has the same step at every access, and an uneven one a period apart.
-        let apart = if self.is_uneven() { period } else { 1 };
-        // An odd spacing keeps the places from falling on one position of an even period.
-        let spacing = ((self.asked.saturating_sub(period + apart) / PLACES).max(1) - 1) | 1;
-        let (mut failed, mut held) = (0, None);
-        for back in (0..PLACES).map(|place| place * spacing) {
-            let step = self.step_at(back, period);
-            if step != 0 && step == self.step_at(back + apart, period) {
-                held = held.or(Some(back));
-            } else {
-                failed += 1;
-            }
-            if failed >= enough {
-                break;
-            }
-        }
-        (failed, held.unwrap_or(0))
-    }
-
-    /// The shortest period that fails least. A longer one is slower to recover from a break, so it has to fail
-    /// under half as often.
-    fn search(&self) -> usize {
-        let mut best = (PLACES, self.period);
-        for period in 1..=LONGEST {
-            let enough = if best.0 == PLACES { PLACES / 2 + 1 } else { best.0.div_ceil(2) };
-            if enough == 0 {
-                break;
-            }
-            if let (failed, _) = self.failures(period, enough)
-                && failed < enough
-            {
-                best = (failed, period);
-            }
-        }
-        best.1
-    }
-
     fn set_period(&mut self, period: usize) {
-        self.period = period.clamp(1, LONGEST);
+        self.period = period.clamp(1, Window::LONGEST);
         for (place, following) in self.following.iter_mut().enumerate() {
             *following = if place + 1 < self.period { place as u64 + 1 } else { 0 };
         }
     }
 
-    fn ask(&mut self, addresses: usize) {
-        (self.asked, self.wanted) = (addresses, addresses as u64);
+    /// Shows the binder one address of each period. Gives the step that predicted the most of them in a row, and whether
+    /// those were all. The first two only bind the base and the step.
+    fn bind(&mut self, period: usize) -> Option<(u64, bool)> {
+        let (addresses, mut in_a_row, mut best) = (enough_to_bind(period).div_ceil(period.max(1)), 0, (0, 0));
+        self.binder.lose_place();
+        for index in 0..addresses {
+            let address = self.window.at((addresses - 1 - index) * period);
+            let is_surprised = index == 0 || address != self.binder.live.differences[0];
+            if is_surprised {
+                self.binder.bind(address);
+            }
+            let mut live = self.binder.live;
+            in_a_row = if is_surprised || index < 2 || live.differences[1] == 0 { 0 } else { in_a_row + 1 };
+            best = best.max((in_a_row, live.differences[1]));
+            self.binder.advance(&mut live);
+            self.binder.live = live;
+        }
+        (best.0 > 0 && 4 * best.0 + 2 >= addresses).then_some((best.1, best.0 + 2 == addresses))
     }
+}
 
-    fn enough_to_check(&self) -> usize {
-        2 * self.period + PLACES
-    }
+/// The accesses that a review takes.
+fn enough_to_bind(period: usize) -> usize {
+    3 * period + 16
 }
 
 impl Generator for Cycle {
     fn start(&mut self, shape: &Shape) {
-        self.shape = *shape;
+        self.binder.shape = *shape;
+        self.binder.start_afresh();
         self.set_period(shape.numbers[slot::PERIOD] as usize);
         (self.step, self.interval) = (shape.numbers[1], INTERVALS.0);
         self.resume();
@@ -132,39 +87,41 @@ impl Generator for Cycle {
     }
 
     fn resume(&mut self) {
-        self.ask(self.asked.max(self.enough_to_check()));
+        self.window.ask(self.window.asked().max(enough_to_bind(self.period)));
     }
 
     fn review(&mut self) -> Review {
-        if self.wanted == 0 {
-            let (before, has_window) = (self.period, self.asked == SAMPLES - 1);
-            if has_window {
-                self.set_period(self.search());
-                self.wait = if self.period == before { (2 * self.wait).clamp(2, LONGEST_WAIT) } else { 0 };
+        if self.window.wanted == 0 {
+            let before = (self.period, self.step);
+            let (is_uneven, has_searched) =
+                (self.binder.shape.is_uneven != 0, self.window.asked() == Window::WHOLE);
+            let period =
+                has_searched.then(|| self.window.period(is_uneven, false)).flatten().unwrap_or(self.period);
+            let bound = self.bind(period);
+            if let Some((step, _)) = bound {
+                self.step = if is_uneven { self.step } else { step };
+                if period != self.period {
+                    self.set_period(period);
+                }
+            }
+            if has_searched {
+                self.wait = if self.period == before.0 { (2 * self.wait).clamp(2, LONGEST_WAIT) } else { 0 };
                 self.waiting = self.wait;
             }
-            let (failed, held) = self.failures(self.period, PLACES);
-            let is_read = failed <= PLACES / 2 && !self.is_uneven() && self.shape.is_parameter(1);
-            let step = if is_read { self.step_at(held, self.period) } else { self.step };
-            let changed = core::mem::replace(&mut self.step, step) != step;
+            let holds = bound.is_some_and(|(_, all)| all);
             self.aim(self.distance);
             self.waiting = self.waiting.saturating_sub(1);
-            let searches = failed > 0 && self.waiting == 0 && self.shape.is_parameter(slot::PERIOD);
-            let is_steady = !changed && self.period == before;
+            let searches = !holds && self.waiting == 0 && self.binder.shape.is_parameter(slot::PERIOD);
+            let is_steady = (self.period, self.step) == before;
             self.interval = if is_steady { (2 * self.interval).min(INTERVALS.1) } else { INTERVALS.0 };
-            self.ask(if searches { SAMPLES - 1 } else { self.enough_to_check() });
+            self.window.ask(if searches { Window::WHOLE } else { enough_to_bind(self.period) });
         }
-        // It is not ready while it looks for a period.
-        let warm_up =
-            if self.asked == SAMPLES - 1 && self.wait == 0 { SAMPLES } else { 0 } + self.enough_to_check();
+        // It is not ready while it looks for a new period.
+        let is_searching = self.window.asked() == Window::WHOLE && self.wait == 0;
         Review {
             learning: false,
-            again_in: if self.wait == 0 && self.asked == SAMPLES - 1 {
-                self.wanted
-            } else {
-                self.interval.max(self.wanted)
-            },
-            warm_up: warm_up as u64,
+            again_in: self.window.wanted.max(if is_searching { 0 } else { self.interval }),
+            warm_up: (if is_searching { Window::SAMPLES } else { 0 } + enough_to_bind(self.period)) as u64,
         }
     }
 }

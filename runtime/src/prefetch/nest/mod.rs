@@ -1,13 +1,18 @@
 //! Binds the parameters of a nest whose shape is known, from the addresses of the run.
 //!
-//! `forerun_codegen::nest` lowers a nest to one of two steps. Where each iteration repeats the last at a fixed
+//! One [`Binder`] does that for every shape, once a [`Window`] has shown the period. It gets its addresses from one of
+//! the two steps that `forerun_codegen::nest` lowers a nest to. Where each iteration repeats the last at a fixed
 //! offset, a [`Cycle`] adds that offset to the live address. Any other nest has an [`Odometer`] run ahead.
 
+mod binder;
 mod cycle;
 mod odometer;
+mod window;
 
+pub use binder::{Binder, Cursor};
 pub use cycle::Cycle;
-pub use odometer::{Cursor, Odometer};
+pub use odometer::Odometer;
+pub use window::Window;
 
 /// The most loops of a nest, the most terms of its address with the base, and the highest power of one index.
 pub const DEPTH: usize = 7;
@@ -22,7 +27,7 @@ pub mod slot {
 
     /// The base address, which is term zero.
     pub const BASE: usize = 0;
-    /// The period of a cycle.
+    /// The accesses of one iteration.
     pub const PERIOD: usize = NUMBERS - 2;
     /// Where the numbers of the phase that comes next start.
     pub const NEXT: usize = NUMBERS - 1;
@@ -47,10 +52,12 @@ pub const NUMBERS: usize = 64;
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// How many loops it has, and how many terms. In a cycle, more than two terms mean a step for each position.
+    /// How many loops it has, and how many terms.
     pub depth: u64,
     /// See `depth`.
     pub terms: u64,
+    /// One if each position of the period has a step of its own.
+    pub is_uneven: u64,
     /// A bit for each [`slot`] that holds a constant.
     pub constants: u64,
     /// For each term, the `k` of its factor `C(t, k)` for each index `t`, in two bits, outermost lowest.
@@ -62,11 +69,14 @@ pub struct Shape {
 impl Shape {
     /// No nest.
     pub const EMPTY: Self =
-        Self { depth: 0, terms: 0, constants: 0, powers: [0; TERMS], numbers: [0; NUMBERS] };
+        Self { depth: 0, terms: 0, is_uneven: 0, constants: 0, powers: [0; TERMS], numbers: [0; NUMBERS] };
 
     /// Its words, in order.
     pub fn words(&self) -> impl Iterator<Item = u64> {
-        [self.depth, self.terms, self.constants].into_iter().chain(self.powers).chain(self.numbers)
+        [self.depth, self.terms, self.is_uneven, self.constants]
+            .into_iter()
+            .chain(self.powers)
+            .chain(self.numbers)
     }
 
     fn is_parameter(&self, slot: usize) -> bool {

@@ -1,75 +1,46 @@
-//! Binds a nest of any shape, as Andión, Rodríguez, Kandemir and Touriño reconstruct one: each address is explained
-//! as the next iteration of some loop. Here the shape is known, so only numbers are corrected.
+//! The state of a step that moves two cursors through a nest: the binder's beside the program, and one ahead of it.
 //!
-//! The inlined step moves two cursors through the nest: one beside the program, and one ahead of it. If the first
-//! is wrong about an address, the binder takes the first of these explanations that there is:
+//! An address that the first does not expect goes to the binder at once. After a short gap, such as a trial's, the
+//! cursor first walks on from where it was, and looks for the address there.
 //!
-//! 1. It starts the next iteration of some loop, or a known phase. Then only trip counts were wrong.
-//! 2. Some loop's next index is the first at which a term counts, as 1 is for `t` and 2 for `C(t, 2)`. Then that
-//!    term's coefficient takes the error, which is Newton's interpolation.
-//! 3. It starts an iteration of a loop that was joined midway, and becomes the origin. After a gap in the stream
-//!    this comes before 2, which leaves the coefficients as they are.
-//! 4. It starts a new phase. Phases are remembered in their order, and replayed.
-//!
-//! After a short gap, such as a trial's, it first walks on from where it was, and looks for the address there.
-//!
-//! A wrong guess leads to another surprise, which corrects it. Where guesses bear each other out, as when one loop has
-//! taken another's step, the surprises do not end, and the binder starts afresh. Where every access is a surprise,
-//! the stream is no such nest, and the binder lets a stretch of it pass.
+//! Where the binder's guesses bear each other out, as when one loop has taken another's step, the surprises do not end,
+//! and it starts afresh. Where every access is a surprise, the stream is no such nest, and a stretch of it is let pass.
 
-use super::{DEGREE, DEPTH, NUMBERS, Shape, TERMS, slot};
+use super::{Binder, Cursor, Shape, Window, slot};
 use crate::prefetch::governor::EPOCH;
 use crate::prefetch::{Generator, Review, prefetch};
 
-/// Phases remembered: a power of two.
-const PHASES: usize = 16;
-/// The count of a loop whose end has not been seen.
-const ENDLESS: u64 = 1 << 40;
 /// A nest is bound within fewer surprises, if it is going to be.
 const MOST_SURPRISES: u32 = 64;
 /// It is learning while a strip has enough surprises to take a third of an epoch, but only for a few fresh starts.
 const COSTLY_SURPRISES: u32 = 4;
 /// See [`COSTLY_SURPRISES`].
 const LEARNING_SURPRISES: u32 = 4 * MOST_SURPRISES;
-/// The accesses of a short gap: more than fit into a trial's plain arm, if they miss the cache.
+/// The iterations of a short gap: more than fit into a trial's plain arm, if they miss the cache.
 const SHORT_GAP: u64 = EPOCH / 16;
 /// The surprises that are let pass after half as many as that in a row. Binding then takes about as long as they do.
 const LET_PASS: u32 = 4096;
 
-/// A place in a nest, as the inlined step keeps it.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Cursor {
-    /// The address, the stride of the innermost loop, and that stride's own differences.
-    pub differences: [u64; DEGREE + 1],
-    /// The innermost loop's iterations from this one on.
-    pub left: u64,
-    /// Where its phase's numbers start, and those of the phase before.
-    pub phase: u64,
-    /// See `phase`.
-    pub previous: u64,
-    /// `t`, `C(t, 2)` and `C(t, 3)` for the index of each other loop.
-    pub indices: [[u64; DEGREE]; DEPTH],
-}
-
 /// The state of an odometer.
 #[repr(C)]
 pub struct Odometer {
-    /// At the access that should come next.
-    pub live: Cursor,
-    /// At the latest access that was prefetched.
+    /// The numbers, and the cursor beside the program.
+    pub binder: Binder,
+    /// At the latest iteration that was prefetched.
     pub ahead: Cursor,
-    /// Each phase's numbers.
-    pub numbers: [u64; PHASES * NUMBERS],
+    /// The accesses of an iteration, and those that are left of the present one. The cursors move at the first, and
+    /// all are prefetched at the offset between them.
+    pub period: u64,
+    /// See `period`.
+    pub left: u64,
+    /// See `period`.
+    pub offset: u64,
     /// Set while the runtime works here, so that a signal handler keeps out.
     pub busy: bool,
-    shape: Shape,
+    window: Window,
     distance: u64,
-    is_lost: bool,
-    /// The address that the live cursor expected when a gap began, or zero.
+    /// The address that the binder expected when a gap began, or zero.
     before_gap: u64,
-    /// Whether the coefficients are this run's, from before a gap.
-    is_bound: bool,
     /// The surprises since it last started afresh; those ever, and how many they were at the last review.
     surprises: u32,
     total: u32,
@@ -78,346 +49,120 @@ pub struct Odometer {
     successor: u64,
     in_a_row: u32,
     passing: u32,
-    /// The outermost loop whose present iteration was seen to start.
-    anchored: usize,
-    newest_phase: usize,
-    /// By how much each loop's count was last wrong, and at which index of the loop around it.
-    errors: [(u64, u64); DEPTH],
-}
-
-#[derive(Clone, Copy)]
-struct Point {
-    phase: usize,
-    indices: [u64; DEPTH],
-}
-
-impl Point {
-    fn origin(phase: usize) -> Self {
-        Self { phase, indices: [0; DEPTH] }
-    }
-
-    /// The start of a loop's next iteration.
-    fn next(mut self, level: usize) -> Self {
-        for (at, index) in self.indices.iter_mut().enumerate().skip(level) {
-            *index = if at == level { index.wrapping_add(1) } else { 0 };
-        }
-        self
-    }
-
-    fn at(self, level: usize) -> u64 {
-        self.indices[level % DEPTH]
-    }
-}
-
-/// `C(t, k)` modulo 2^64, for any sign of `t`.
-fn binomial(t: u64, k: u64) -> u64 {
-    const INVERSE_OF_3: u64 = 0xaaaa_aaaa_aaaa_aaab;
-    let pairs = || ((i128::from(t as i64) * i128::from(t.wrapping_sub(1) as i64)) >> 1) as u64;
-    match k {
-        0 => 1,
-        1 => t,
-        2 => pairs(),
-        _ => pairs().wrapping_mul(t.wrapping_sub(2)).wrapping_mul(INVERSE_OF_3),
-    }
 }
 
 impl Odometer {
-    /// The length of `numbers`.
-    pub const WORDS: usize = PHASES * NUMBERS;
-
     /// One that runs outside a program, by [`Self::step`].
     pub fn new(shape: Shape, distance: u64) -> Self {
-        let (live, ahead, errors) = Default::default();
-        let (numbers, busy, is_lost) = ([0; Self::WORDS], false, true);
         let mut odometer = Self {
-            live,
-            ahead,
-            numbers,
-            busy,
-            shape,
+            binder: Binder::empty(),
+            ahead: Cursor::default(),
+            period: 0,
+            left: 0,
+            offset: 0,
+            busy: false,
+            window: Window::EMPTY,
             distance,
-            is_lost,
             before_gap: 0,
-            is_bound: false,
             surprises: 0,
             total: 0,
             reviewed: 0,
             successor: 0,
             in_a_row: 0,
             passing: 0,
-            anchored: 0,
-            newest_phase: 0,
-            errors,
         };
         odometer.start(&shape);
         odometer
     }
 
-    /// Goes back to the numbers of training, with no place in the nest.
+    /// What the inlined step does at an access: whether the binder is surprised, and the address that it prefetches.
+    pub fn step(&mut self, address: u64) -> (bool, u64) {
+        let is_surprised = self.left == 0 && address != self.binder.live.differences[0];
+        if is_surprised {
+            self.surprise(address);
+        }
+        if self.left == 0 {
+            let mut live = self.binder.live;
+            self.binder.advance(&mut self.ahead);
+            self.offset = self.ahead.differences[0].wrapping_sub(address);
+            self.binder.advance(&mut live);
+            (self.binder.live, self.left) = (live, self.period);
+        }
+        self.left -= 1;
+        (is_surprised, address.wrapping_add(self.offset))
+    }
+
     fn start_afresh(&mut self) {
-        for (place, &number) in self.numbers.iter_mut().zip(self.shape.numbers.iter().cycle()) {
-            *place = number;
-        }
         self.resume();
-        (self.is_bound, self.before_gap, self.surprises) = (false, 0, 0);
+        self.binder.start_afresh();
+        (self.before_gap, self.surprises) = (0, 0);
     }
 
-    fn innermost(&self) -> usize {
-        (self.shape.depth as usize).clamp(1, DEPTH) - 1
-    }
-
-    fn powers(&self) -> &[u64] {
-        &self.shape.powers[..(self.shape.terms as usize).min(TERMS)]
-    }
-
-    fn get(&self, phase: usize, slot: usize) -> u64 {
-        self.numbers[phase.wrapping_add(slot) % Self::WORDS]
-    }
-
-    /// Adds to a number, unless it is a constant.
-    fn add(&mut self, phase: usize, slot: usize, amount: u64) {
-        if self.shape.is_parameter(slot) {
-            let number = &mut self.numbers[phase.wrapping_add(slot) % Self::WORDS];
-            *number = number.wrapping_add(amount);
+    /// Adds an address to the window, and says whether it begins an iteration, as far as that is known.
+    fn find_iteration(&mut self, address: u64) -> bool {
+        self.window.push(address);
+        (self.left, self.offset) = (1, 0);
+        if self.window.wanted > 0 {
+            return false;
         }
-    }
-
-    fn set(&mut self, phase: usize, slot: usize, value: u64) {
-        self.add(phase, slot, value.wrapping_sub(self.get(phase, slot)));
-    }
-
-    /// The address at a point, and its differences along the innermost loop.
-    fn differences(&self, point: Point) -> [u64; DEGREE + 1] {
-        let (innermost, mut sums) = (self.innermost(), [0_u64; DEGREE + 1]);
-        for (term, &powers) in self.powers().iter().enumerate() {
-            let (mut product, mut outer) =
-                (self.get(point.phase, term), powers & ((1 << (2 * innermost)) - 1));
-            while outer != 0 {
-                let level = outer.trailing_zeros() as usize / 2;
-                product = product.wrapping_mul(binomial(point.at(level), outer >> (2 * level) & 3));
-                outer &= !(3 << (2 * level));
-            }
-            for (sum, k) in sums.iter_mut().zip((0..=powers >> (2 * innermost) & 3).rev()) {
-                *sum = sum.wrapping_add(product.wrapping_mul(binomial(point.at(innermost), k)));
-            }
+        let mut period = self.period as usize;
+        if self.binder.shape.is_parameter(slot::PERIOD) && !self.window.has_period(period) {
+            period = self.window.period(false, true).unwrap_or(period);
         }
-        sums
-    }
-
-    /// A loop's trip count as its formula gives it, which may be below one.
-    fn count(&self, point: Point, level: usize) -> u64 {
-        let term = |outer| self.get(point.phase, slot::slope(level, outer)).wrapping_mul(point.at(outer));
-        (0..level).map(term).fold(self.get(point.phase, slot::count(level)), u64::wrapping_add)
-    }
-
-    fn goes_on(&self, point: Point, level: usize) -> bool {
-        (point.at(level).wrapping_add(1) as i64) < self.count(point, level) as i64
-    }
-
-    /// Makes a loop's count come true at a point.
-    fn correct_count(&mut self, point: Point, level: usize, count: u64) {
-        self.add(point.phase, slot::count(level), count.wrapping_sub(self.count(point, level)));
-    }
-
-    /// Notes that a loop has ended at a point. The same error in two successive invocations lies in its slope.
-    fn end_loop(&mut self, point: Point, level: usize) {
-        let count = point.at(level).wrapping_add(1);
-        let (error, outer) = (count.wrapping_sub(self.count(point, level)), level.saturating_sub(1));
-        let last = core::mem::replace(&mut self.errors[level % DEPTH], (error, point.at(outer)));
-        if level > 0 && last == (error, point.at(outer).wrapping_sub(1)) {
-            self.add(point.phase, slot::slope(level, outer), error);
-        }
-        self.correct_count(point, level, count);
-    }
-
-    /// The access before the one that the live cursor expects.
-    fn latest(&self) -> Point {
-        let (innermost, cursor) = (self.innermost(), &self.live);
-        let mut point = Point { phase: cursor.phase as usize, indices: cursor.indices.map(|it| it[0]) };
-        point.indices[innermost] = self.count(point, innermost).wrapping_sub(cursor.left);
-        let moved = (0..=innermost).rfind(|&level| point.at(level) > 0);
-        match moved {
-            Some(level) => point.indices[level] -= 1,
-            None => point.phase = cursor.previous as usize,
-        }
-        for level in moved.map_or(0, |level| level + 1)..=innermost {
-            point.indices[level] = (self.count(point, level) as i64).max(1) as u64 - 1;
-        }
-        point
-    }
-
-    fn has_parameter(&self, powers: u64) -> bool {
-        self.powers().iter().position(|&it| it == powers).is_some_and(|term| self.shape.is_parameter(term))
-    }
-
-    /// Whether a loop's index at a point is the first at which one of its terms counts.
-    fn starts_a_term(&self, point: Point, level: usize) -> bool {
-        point.at(level) <= DEGREE as u64 && self.has_parameter(point.at(level) << (2 * level))
-    }
-
-    /// Moves the address at a point where a loop [starts a term](Self::starts_a_term). It keeps the addresses of
-    /// that loop's earlier iterations, and of as many earlier iterations of the outer loops as the shape allows.
-    fn interpolate(&mut self, point: Point, level: usize, error: u64) {
-        let highest = (0..level).rev().fold(point.at(level) << (2 * level), |powers, outer| {
-            let products = (1..=point.at(outer).min(DEGREE as u64)).map(|k| powers | k << (2 * outer));
-            products.rev().find(|&it| self.has_parameter(it)).unwrap_or(powers)
-        });
-        // Adds `error` times the product of `C(t - start, k)`, which Vandermonde's identity spreads over the terms.
-        for term in 0..self.powers().len() {
-            let factor = |at: usize| {
-                let [k, own] =
-                    [highest, self.shape.powers[term % TERMS]].map(|powers| powers >> (2 * at) & 3);
-                k.checked_sub(own).map_or(0, |rest| binomial(k.wrapping_sub(point.at(at)), rest))
-            };
-            self.add(point.phase, term, (0..DEPTH).map(factor).fold(error, u64::wrapping_mul));
-        }
-    }
-
-    /// Corrects the numbers so that they give `address` next, and says at which point.
-    fn explain(&mut self, address: u64) -> Point {
-        let (latest, innermost) = (self.latest(), self.innermost());
-        let known = (0..Self::WORDS).step_by(NUMBERS).find(|&phase| self.get(phase, slot::BASE) == address);
-        if core::mem::take(&mut self.is_lost) {
-            self.anchored = if known.is_some() { 0 } else { innermost };
-            return Point::origin(known.unwrap_or_else(|| self.new_phase(latest.phase, address)));
-        }
-        let levels = || (self.anchored..=innermost).rev();
-        let exact = levels().find(|&level| self.differences(latest.next(level))[0] == address);
-        // A short loop could take any address for its second. So one that was due to end is taken to have ended.
-        let fits = |&level: &usize| {
-            known.is_none()
-                && (self.anchored == 0 || !self.is_bound)
-                && self.starts_a_term(latest.next(level), level)
-        };
-        let due = levels().find(|&level| self.goes_on(latest, level)).unwrap_or(self.anchored);
-        let explained = exact.or_else(|| (self.anchored..=due).rfind(fits));
-        for level in explained.map_or(self.anchored + usize::from(self.anchored > 0), |it| it + 1)..=innermost
-        {
-            self.end_loop(latest, level);
-        }
-        if let Some(level) = explained {
-            if !self.goes_on(latest, level) {
-                self.correct_count(latest, level, ENDLESS);
-            }
-            let point = latest.next(level);
-            if exact.is_none() {
-                self.interpolate(point, level, address.wrapping_sub(self.differences(point)[0]));
-            }
-            return point;
-        }
-        if known.is_none() && self.anchored > 0 {
-            self.anchored -= 1;
-            self.place_origin(latest.phase, address);
-            return Point::origin(latest.phase);
-        }
-        self.anchored = 0;
-        let phase = known.unwrap_or_else(|| self.new_phase(latest.phase, address));
-        self.set(latest.phase, slot::NEXT, phase as u64);
-        Point::origin(phase)
-    }
-
-    /// Takes the oldest phase's place, with the numbers of another.
-    fn new_phase(&mut self, model: usize, address: u64) -> usize {
-        self.newest_phase = (self.newest_phase + NUMBERS) % Self::WORDS;
-        let phase = self.newest_phase;
-        (0..NUMBERS).for_each(|slot| self.set(phase, slot, self.get(model, slot)));
-        self.set(phase, slot::NEXT, phase as u64);
-        self.place_origin(phase, address);
-        phase
-    }
-
-    /// The loops whose start was missed have no known end.
-    fn place_origin(&mut self, phase: usize, address: u64) {
-        self.set(phase, slot::BASE, address);
-        let open = if self.anchored > 0 { self.anchored + 1 } else { 1 };
-        (0..open).for_each(|level| self.set(phase, slot::count(level), ENDLESS));
-    }
-
-    fn cursor(&self, point: Point, previous: u64) -> Cursor {
-        let innermost = self.innermost();
-        Cursor {
-            differences: self.differences(point),
-            left: self.count(point, innermost).wrapping_sub(point.at(innermost)),
-            phase: point.phase as u64,
-            previous,
-            indices: point.indices.map(|t| core::array::from_fn(|k| binomial(t, k as u64 + 1))),
-        }
-    }
-
-    /// What the inlined step does to a cursor.
-    fn advance(&self, cursor: &mut Cursor) {
-        if cursor.left as i64 > 1 {
-            cursor.left -= 1;
-            for order in 0..DEGREE {
-                cursor.differences[order] =
-                    cursor.differences[order].wrapping_add(cursor.differences[order + 1]);
-            }
-            return;
-        }
-        let point = Point { phase: cursor.phase as usize, indices: cursor.indices.map(|it| it[0]) };
-        *cursor = match (0..self.innermost()).rfind(|&level| self.goes_on(point, level)) {
-            Some(level) => self.cursor(point.next(level), cursor.previous),
-            None => self.cursor(Point::origin(self.get(point.phase, slot::NEXT) as usize), cursor.phase),
-        };
+        let position = self.window.position(period).unwrap_or(0);
+        (self.period, self.left) =
+            (period as u64, if position == 0 { 0 } else { (period - position) as u64 });
+        position == 0
     }
 
     /// Finds an address that lies a short way behind the start of a gap, and says whether it has.
     fn cross_gap(&mut self, address: u64) -> bool {
-        let mut cursor = self.live;
+        let mut cursor = self.binder.live;
         cursor.differences[0] = core::mem::take(&mut self.before_gap);
         for _ in 0..SHORT_GAP {
             if cursor.differences[0] == address {
-                (self.live, self.is_lost) = (cursor, false);
+                (self.binder.live, self.binder.is_lost) = (cursor, false);
                 return true;
             }
-            self.advance(&mut cursor);
+            self.binder.advance(&mut cursor);
         }
-        (self.is_bound, self.surprises) = (true, 0);
+        (self.binder.is_bound, self.surprises) = (true, 0);
         false
     }
 
-    /// Sends the other cursor ahead of the live one, and fetches what it passes.
+    /// Sends the other cursor ahead of the binder's, and fetches what it passes.
     fn catch_up(&mut self) {
-        let mut ahead = self.live;
-        for _ in 1..self.distance {
-            self.advance(&mut ahead);
+        let mut ahead = self.binder.live;
+        for _ in 1..self.distance.div_ceil(self.period.max(1)) {
+            self.binder.advance(&mut ahead);
             prefetch(ahead.differences[0]);
         }
         self.ahead = ahead;
     }
 
-    /// What the inlined step does at an access: whether it calls the runtime, and the address that it prefetches.
-    pub fn step(&mut self, address: u64) -> (bool, u64) {
-        let is_surprised = address != self.live.differences[0];
-        if is_surprised {
-            self.surprise(address);
-        }
-        let (mut live, mut ahead) = (self.live, self.ahead);
-        self.advance(&mut live);
-        self.advance(&mut ahead);
-        (self.live, self.ahead) = (live, ahead);
-        (is_surprised, ahead.differences[0])
+    /// The accesses that it takes to find where iterations begin.
+    fn window_needed(&self) -> usize {
+        if self.binder.shape.numbers[slot::PERIOD] > 1 { Window::WHOLE } else { 0 }
     }
 }
 
 impl Generator for Odometer {
     fn start(&mut self, shape: &Shape) {
-        self.shape = *shape;
+        (self.binder.shape, self.period) = (*shape, shape.numbers[slot::PERIOD].max(1));
         self.start_afresh();
     }
 
     fn aim(&mut self, distance: u64) {
         self.distance = distance;
-        if !self.is_lost {
+        if !self.binder.is_lost {
             self.catch_up();
         }
     }
 
     fn resume(&mut self) {
-        let expected = core::mem::take(&mut self.live.differences[0]);
-        if !core::mem::replace(&mut self.is_lost, true) {
-            self.before_gap = expected;
-        }
+        self.before_gap = self.binder.lose_place().unwrap_or(self.before_gap);
+        self.left = 0;
+        self.window.ask(self.window_needed());
     }
 
     fn give_up(&mut self) {
@@ -429,7 +174,7 @@ impl Generator for Odometer {
         let recent = self.total - core::mem::replace(&mut self.reviewed, self.total);
         let learning = recent >= COSTLY_SURPRISES && self.total < LEARNING_SURPRISES;
         // It takes a few rows to find its place.
-        Review { learning, warm_up: 2 * self.distance, ..Review::NOTHING }
+        Review { learning, warm_up: self.window_needed() as u64 + 2 * self.distance, ..Review::NOTHING }
     }
 
     fn surprise(&mut self, live: u64) {
@@ -437,22 +182,27 @@ impl Generator for Odometer {
             self.passing -= 1;
             return;
         }
+        if self.window.wanted > 0 && !self.find_iteration(live) {
+            return;
+        }
         if self.before_gap != 0 && self.cross_gap(live) {
             return self.catch_up();
         }
         (self.surprises, self.total) = (self.surprises + 1, self.total.saturating_add(1));
-        self.in_a_row = if self.live.differences[0] == self.successor { self.in_a_row + 1 } else { 0 };
+        self.in_a_row = if self.binder.live.differences[0] == self.successor { self.in_a_row + 1 } else { 0 };
         if self.surprises > MOST_SURPRISES {
             self.start_afresh();
             if core::mem::take(&mut self.in_a_row) > MOST_SURPRISES / 2 {
                 self.passing = LET_PASS;
                 return;
             }
+            if self.window.wanted > 0 && !self.find_iteration(live) {
+                return;
+            }
         }
-        let point = self.explain(live);
-        self.live = self.cursor(point, point.phase as u64);
-        let mut next = self.live;
-        self.advance(&mut next);
+        self.binder.bind(live);
+        let mut next = self.binder.live;
+        self.binder.advance(&mut next);
         self.successor = next.differences[0];
         self.catch_up();
     }
