@@ -336,7 +336,7 @@ fn a_site_that_skips_lines_is_mostly_followed_by_the_hardware_if_others_read_the
         let sites: [(Site, Addresses); 2] =
             [(chased(), &|_, t| BASE + 128 * t), (chased(), &|_, t| BASE + 128 * t + other_offset)];
         let profile = profile(1, &sites);
-        Heat::new(profile.functions.values().next().unwrap()).sites[0].irregular
+        streams::discount(Heat::new(profile.functions.values().next().unwrap())).sites[0].irregular
     };
     assert_eq!([64, 8, 1 << 30].map(irregular), [0.125, 1.0, 1.0]);
 }
