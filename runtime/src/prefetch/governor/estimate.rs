@@ -32,7 +32,7 @@ pub struct Estimate {
     /// The discounted sums of the advantages and of their squares.
     sum: i64,
     squares: i64,
-    /// The side on which the latest pair was an outlier, or zero.
+    /// How far the latest pair lay beyond where it was clipped.
     outlier: i64,
 }
 
@@ -49,24 +49,24 @@ impl Estimate {
 
     /// Takes a pair, and says whether it was an outlier.
     ///
-    /// One outlier may be an interrupt, and is clipped. Two on the same side mean that the loop has changed, and
-    /// then the past counts as one pair. That leaves the change in the variance, in case it keeps changing back.
+    /// One outlier may be an interrupt, and is clipped. Two on the same side mean that the loop has changed by at least
+    /// the lesser, and then the past counts as one pair. That leaves the change in the variance, in case it changes back.
     pub fn observe(&mut self, advantage: i64) -> bool {
         let reach = OUTLIER * self.variance().isqrt().max(PRIOR_DEVIATION / 2);
         let clipped = match self.weight {
             0 => advantage,
             weight => advantage.clamp(self.sum * ONE / weight - reach, self.sum * ONE / weight + reach),
         };
-        let side = (advantage - clipped).signum();
-        let has_changed = side != 0 && side == self.outlier;
-        if has_changed {
+        let excess = advantage - clipped;
+        let confirmed = excess.clamp(self.outlier.min(0), self.outlier.max(0));
+        if confirmed != 0 {
             let shrink = |sum: i64| sum * ONE / self.weight;
             (self.sum, self.squares, self.weight) = (shrink(self.sum), shrink(self.squares), ONE);
         }
-        let (value, keep) = (if has_changed { advantage } else { clipped }, |sum: i64| sum - sum / MEMORY);
+        let (value, keep) = (clipped + confirmed, |sum: i64| sum - sum / MEMORY);
         (self.weight, self.sum) = (keep(self.weight) + ONE, keep(self.sum) + value);
-        (self.squares, self.outlier) = (keep(self.squares) + value * value, side);
-        side != 0
+        (self.squares, self.outlier) = (keep(self.squares) + value * value, excess);
+        excess != 0
     }
 
     /// Lets one pair replace all others. The change stays in the variance, in case the others were right.

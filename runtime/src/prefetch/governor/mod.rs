@@ -260,7 +260,8 @@ impl Governor {
             self.prefetches = false;
         }
 
-        let growth = if self.gain.is_clear() { 4 } else { 2 };
+        // Rests grow while the pairs bear the choice out.
+        let growth = if self.gain.is_clear() { 4 } else { 1 + u64::from((pair > 0) == self.prefetches) };
         self.rest = if is_news { total } else { (growth * self.rest).clamp(total, LONGEST_REST * total) };
         // The jitter keeps trials out of step with the program.
         let cycles = self.rest - self.random_below(self.rest / 4 + 1);

@@ -201,6 +201,16 @@ fn phases_of_any_length_keep_the_promise_and_some_of_their_gain() {
     }
 }
 
+/// A trial that spans the end of a pass compares the slowest iterations with the fastest.
+#[test]
+fn passes_that_speed_up_toward_their_end_keep_their_gain_in_every_run() {
+    let plain = |at: u64| 50.0 + 1200.0 * (1.0 - (at % 12_000) as f64 / 11_000.0).max(0.0);
+    let costs = |at, _| (plain(at), 35.0 + 0.75 * plain(at));
+    let speedups = (0..16 * SEEDS).map(|seed| simulate(Loop::new(&costs), SECOND / 2, seed).speedup());
+    let least = speedups.fold(f64::MAX, f64::min);
+    assert!(least >= 1.2, "{least}");
+}
+
 #[test]
 fn a_heavy_tail_hides_no_gain_and_feigns_none() {
     let pareto = |at: u64| 40.0 / (1.0 - Dice::at(0, at / 64)).powf(0.6);
