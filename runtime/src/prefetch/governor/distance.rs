@@ -6,6 +6,8 @@ use super::estimate::Estimate;
 
 /// The distances are the plan's, doubled from and to so many times.
 pub const SHIFTS: (i8, i8) = (-2, 3);
+/// A pair's weight falls by one part in this many with each rest.
+const MEMORY: i64 = 4;
 const DISTANCES: usize = (SHIFTS.1 - SHIFTS.0 + 1) as usize;
 
 /// The present distance, and what is known of the others.
@@ -29,12 +31,16 @@ impl Distance {
         self.present as i8 + SHIFTS.0
     }
 
-    /// Turns to the next rival, and gives its shift. One that has clearly lost has its turn only with `any`.
-    pub fn next_rival(&mut self, any: bool) -> Option<i8> {
-        let is_out = |it: &Estimate| it.is_clear() && it.mean() < 0;
-        let mut turns = (1..=DISTANCES).map(|turn| (self.rival + turn) % DISTANCES);
-        self.rival = turns.find(|&it| it != self.present && (any || !is_out(&self.advantages[it])))?;
-        Some(self.rival as i8 + SHIFTS.0)
+    /// Turns to the next rival, and gives its shift.
+    pub fn next_rival(&mut self) -> i8 {
+        let next = (self.rival + 1) % DISTANCES;
+        self.rival = if next == self.present { (next + 1) % DISTANCES } else { next };
+        self.rival as i8 + SHIFTS.0
+    }
+
+    /// Lets what is known count for less. The best distance changes with the latency, as when the caches warm up.
+    pub fn fade(&mut self) {
+        self.advantages.iter_mut().for_each(|it| it.discount(MEMORY));
     }
 
     /// Takes the rival's advantage in a pair.

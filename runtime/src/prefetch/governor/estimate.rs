@@ -63,10 +63,16 @@ impl Estimate {
             let shrink = |sum: i64| sum * ONE / self.weight;
             (self.sum, self.squares, self.weight) = (shrink(self.sum), shrink(self.squares), ONE);
         }
-        let (value, keep) = (clipped + confirmed, |sum: i64| sum - sum / MEMORY);
-        (self.weight, self.sum) = (keep(self.weight) + ONE, keep(self.sum) + value);
-        (self.squares, self.outlier) = (keep(self.squares) + value * value, excess);
+        self.discount(MEMORY);
+        let value = clipped + confirmed;
+        (self.weight, self.sum) = (self.weight + ONE, self.sum + value);
+        (self.squares, self.outlier) = (self.squares + value * value, excess);
         excess != 0
+    }
+
+    /// Lowers the weight of all pairs so far by one part in so many.
+    pub fn discount(&mut self, parts: i64) {
+        [&mut self.weight, &mut self.sum, &mut self.squares].into_iter().for_each(|sum| *sum -= *sum / parts);
     }
 
     /// Lets one pair replace all others. The change stays in the variance, in case the others were right.

@@ -268,7 +268,11 @@ impl Governor {
         let cycles = if self.prefetches { cycles.min(self.account as u64) } else { cycles };
         self.rest_left =
             cycles.max(if has_lost { self.unpaid.saturating_mul(REST_AFTER_LEARNING) } else { 0 });
-        self.distance_trials = if self.prefetches && self.tunable && !learning { DISTANCE_TRIALS } else { 0 };
+        self.distance_trials = 0;
+        if self.prefetches && self.tunable && !learning {
+            self.distance_trials = DISTANCE_TRIALS;
+            self.distance.fade();
+        }
         self.go_on_resting()
     }
 
@@ -284,11 +288,8 @@ impl Governor {
     }
 
     fn go_on_resting(&mut self) -> Order {
-        // The first trial gives every distance another chance now and then, since the loop may have changed.
-        if self.distance_trials > 0
-            && self.rest_left > 2 * (WARM_UP + EPOCH)
-            && let Some(shift) = self.distance.next_rival(self.distance_trials == DISTANCE_TRIALS)
-        {
+        if self.distance_trials > 0 && self.rest_left > 2 * (WARM_UP + EPOCH) {
+            let shift = self.distance.next_rival();
             self.begin_trial(Some(shift))
         } else {
             Order { arm: self.best(), role: Role::Rest, cycles: self.rest_left }

@@ -296,6 +296,19 @@ fn the_distance_finds_its_best_in_a_short_and_noisy_run() {
 }
 
 #[test]
+fn the_distance_that_won_while_the_caches_were_cold_does_not_stay() {
+    let speed = |at: u64| 0.85 + 0.3 * Dice::at(1, at / 1024);
+    let costs = |at, shift: i8| {
+        let (cold, warm) = ([70.0, 55.0, 44.0, 36.0, 27.0, 27.0], [24.0, 21.0, 18.0, 15.0, 18.0, 18.0]);
+        let cycles = if at < 400_000 { cold } else { warm }[(shift - SHIFTS.0) as usize];
+        (2.0 * speed(at) * if at < 400_000 { 36.0 } else { 15.0 }, speed(at) * cycles)
+    };
+    let speedups = (0..4 * SEEDS).map(|seed| simulate(Loop::new(&costs), SECOND / 3, seed).speedup());
+    let mean = speedups.sum::<f64>() / (4 * SEEDS) as f64;
+    assert!(mean >= 1.9, "{mean}");
+}
+
+#[test]
 fn a_learner_that_never_pays_is_stopped_and_keeps_little() {
     for overhead in [1.05, 1.3, 2.0, 6.0] {
         let a_loop = Loop { learning: (u64::MAX, overhead), ..Loop::new(&|_, _| (300.0, 300.0)) };
