@@ -5,6 +5,8 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod allocation;
+#[cfg(all(standalone, feature = "stage2"))]
+mod copying;
 #[cfg(standalone)]
 mod panic;
 pub mod prefetch;

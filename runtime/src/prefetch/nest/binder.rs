@@ -36,6 +36,20 @@ pub struct Cursor {
     pub indices: [[u64; DEGREE]; DEPTH],
 }
 
+impl Cursor {
+    /// Moves on, unless its row has ended.
+    fn advance_in_row(&mut self) -> bool {
+        let goes_on = self.left as i64 > 1;
+        if goes_on {
+            self.left -= 1;
+            for order in 0..DEGREE {
+                self.differences[order] = self.differences[order].wrapping_add(self.differences[order + 1]);
+            }
+        }
+        goes_on
+    }
+}
+
 /// A nest's numbers, and the program's place in it.
 #[repr(C)]
 pub struct Binder {
@@ -306,18 +320,23 @@ impl Binder {
 
     /// What the inlined step does to a cursor.
     pub(super) fn advance(&self, cursor: &mut Cursor) {
-        if cursor.left as i64 > 1 {
-            cursor.left -= 1;
-            for order in 0..DEGREE {
-                cursor.differences[order] =
-                    cursor.differences[order].wrapping_add(cursor.differences[order + 1]);
-            }
-            return;
+        if !cursor.advance_in_row() {
+            *cursor = self.next_row(cursor);
         }
+    }
+
+    /// Likewise, to the binder's own.
+    pub(super) fn advance_live(&mut self) {
+        if !self.live.advance_in_row() {
+            self.live = self.next_row(&self.live);
+        }
+    }
+
+    fn next_row(&self, cursor: &Cursor) -> Cursor {
         let point = Point { phase: cursor.phase as usize, indices: cursor.indices.map(|it| it[0]) };
-        *cursor = match (0..self.innermost()).rfind(|&level| self.goes_on(point, level)) {
+        match (0..self.innermost()).rfind(|&level| self.goes_on(point, level)) {
             Some(level) => self.cursor(point.next(level), cursor.previous),
             None => self.cursor(Point::origin(self.get(point.phase, slot::NEXT) as usize), cursor.phase),
-        };
+        }
     }
 }

@@ -56,11 +56,10 @@ impl Cycle {
             if is_surprised {
                 self.binder.bind(address);
             }
-            let mut live = self.binder.live;
-            in_a_row = if is_surprised || index < 2 || live.differences[1] == 0 { 0 } else { in_a_row + 1 };
-            best = best.max((in_a_row, live.differences[1]));
-            self.binder.advance(&mut live);
-            self.binder.live = live;
+            let step = self.binder.live.differences[1];
+            in_a_row = if is_surprised || index < 2 || step == 0 { 0 } else { in_a_row + 1 };
+            best = best.max((in_a_row, step));
+            self.binder.advance_live();
         }
         (best.0 > 0 && 4 * best.0 + 2 >= addresses).then_some((best.1, best.0 + 2 == addresses))
     }

@@ -82,11 +82,9 @@ impl Odometer {
             self.surprise(address);
         }
         if self.left == 0 {
-            let mut live = self.binder.live;
             self.binder.advance(&mut self.ahead);
-            self.offset = self.ahead.differences[0].wrapping_sub(address);
-            self.binder.advance(&mut live);
-            (self.binder.live, self.left) = (live, self.period);
+            self.binder.advance_live();
+            (self.offset, self.left) = (self.ahead.differences[0].wrapping_sub(address), self.period);
         }
         self.left -= 1;
         (is_surprised, address.wrapping_add(self.offset))
