@@ -23,6 +23,7 @@ struct Machine {
     live: u64,
     yielded: u64,
     surprises: usize,
+    reviews: usize,
 }
 
 impl Machine {
@@ -30,7 +31,7 @@ impl Machine {
         let layout = Layout::from_size_align(state_bytes(generator.kind) as usize, 64).unwrap();
         // SAFETY: the size is not zero. The state is leaked, and all zero is valid for each kind.
         let state = unsafe { alloc_zeroed(layout) };
-        let mut machine = Self { generator, state, live: 0, yielded: 0, surprises: 0 };
+        let mut machine = Self { generator, state, live: 0, yielded: 0, surprises: 0, reviews: 0 };
         machine.runtime().start(&shape);
         machine.runtime().aim(distance);
         machine
@@ -128,6 +129,7 @@ impl Machine {
         let mut step = |live: u64| {
             if review_in == 0 {
                 review_in = self.runtime().review().again_in;
+                self.reviews += 1;
             }
             (self.live, review_in) = (live, review_in - 1);
             if generator.surprise.as_ref().is_some_and(|surprise| self.word(surprise) != 0) {
@@ -398,6 +400,17 @@ fn an_offset_serves_lists_with_holes() {
     let mut next = random(3);
     let holes: Vec<_> = (0..20_000).filter(|_| next(10) > 0).map(|i| BASE + 200 * i).collect();
     assert!(Machine::cycle(1, 1, 32).covered(&holes, 128, 1000) > 0.85);
+}
+
+#[test]
+fn holes_at_random_are_taken_for_no_period_and_make_reviews_no_more_frequent() {
+    for seed in 0..8 {
+        let mut next = random(2 * seed);
+        let holes: Vec<_> = (0..100_000).filter(|_| next(7) > 0).map(|i| BASE + 128 * i).collect();
+        let mut machine = Machine::cycle(1, 1, 16);
+        machine.prefetches(&holes);
+        assert!(machine.reviews < 40, "{} reviews with seed {seed}", machine.reviews);
+    }
 }
 
 #[test]

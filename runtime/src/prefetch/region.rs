@@ -118,8 +118,10 @@ impl State {
         compiler_fence(SeqCst);
         let here = ptr::from_ref(&cost) as u64;
         self.slot.stack_floor = self.slot.stack_floor.max(here.saturating_sub(STACK_WINDOW));
+        // An epoch is far shorter than the time between reviews, so the one at its end must not count in it.
+        let epoch_end = self.governor().filter(|it| it.order().role == Role::Epoch).map(|_| cycles::now());
         let mut needs = if self.slot.version == abi::PREFETCHING { self.review() } else { Review::NOTHING };
-        let order = self.order(cost, needs.learning);
+        let order = self.order(cost, needs.learning, epoch_end);
         let arm = order.map_or_else(forced_arm, |order| order.arm);
         if let Arm::Prefetch(shift) = arm
             && (self.slot.version != abi::PREFETCHING || self.slot.scale != scale_of(shift))
@@ -171,8 +173,8 @@ impl State {
     }
 
     /// Books what has run since the last call, and gives the order that the next strip belongs to.
-    fn order(&mut self, cost: u64, learning: bool) -> Option<Order> {
-        let (order, now) = (self.governor()?.order(), cycles::now());
+    fn order(&mut self, cost: u64, learning: bool, now: Option<u64>) -> Option<Order> {
+        let (order, now) = (self.governor()?.order(), now.unwrap_or_else(cycles::now));
         let since = core::mem::replace(&mut self.since, now);
         if since == 0 {
             return Some(order);

@@ -11,6 +11,8 @@ use crate::prefetch::{Generator, Review};
 const INTERVALS: (u64, u64) = (32, 1 << 13);
 /// Fruitless searches for a period are at most this many reviews apart. One takes about 5,000 cycles.
 const LONGEST_WAIT: u32 = 64;
+/// The binder sees no more periods of one window.
+const MOST_PERIODS: usize = 32;
 
 /// The state of a cycle.
 #[repr(C)]
@@ -45,10 +47,10 @@ impl Cycle {
         }
     }
 
-    /// Shows the binder one address of each period. Gives the step that predicted the most of them in a row, and whether
-    /// those were all. The first two only bind the base and the step.
-    fn bind(&mut self, period: usize) -> Option<(u64, bool)> {
-        let (addresses, mut in_a_row, mut best) = (enough_to_bind(period).div_ceil(period.max(1)), 0, (0, 0));
+    /// Shows the binder one address of each of the latest periods. The first two only bind the base and the step.
+    fn bind(&mut self, period: usize, accesses: usize) -> Binding {
+        let (addresses, mut in_a_row) = (accesses.div_ceil(period.max(1)).min(MOST_PERIODS), 0);
+        let mut binding = Binding { step: 0, in_a_row: 0, right: 0, tested: addresses.saturating_sub(2) };
         self.binder.lose_place();
         for index in 0..addresses {
             let address = self.window.at((addresses - 1 - index) * period);
@@ -58,11 +60,39 @@ impl Cycle {
             }
             let step = self.binder.live.differences[1];
             in_a_row = if is_surprised || index < 2 || step == 0 { 0 } else { in_a_row + 1 };
-            best = best.max((in_a_row, step));
+            binding.right += usize::from(in_a_row > 0);
+            if in_a_row > binding.in_a_row {
+                (binding.step, binding.in_a_row) = (step, in_a_row);
+            }
             self.binder.advance_live();
         }
-        (best.0 > 0 && 4 * best.0 + 2 >= addresses).then_some((best.1, best.0 + 2 == addresses))
+        binding
     }
+
+    /// Takes the window's period if it is a new one, and the binder bears it out. Holes at random feign some period.
+    fn search(&mut self) {
+        let found =
+            self.window.period(self.binder.shape.is_uneven != 0, false).filter(|&it| it != self.period);
+        self.wait = (2 * self.wait).clamp(2, LONGEST_WAIT);
+        if let Some(period) = found
+            && let binding = self.bind(period, Window::WHOLE)
+            && 4 * binding.right >= 3 * binding.tested
+        {
+            self.set_period(period);
+            (self.step, self.wait) = (binding.step, 0);
+        }
+        self.waiting = self.wait;
+    }
+}
+
+/// How the binder did with a window.
+struct Binding {
+    /// The step that predicted the most addresses in a row, and how many.
+    step: u64,
+    in_a_row: usize,
+    /// The addresses that it predicted, and those that it could have.
+    right: usize,
+    tested: usize,
 }
 
 /// The accesses that a review takes.
@@ -92,22 +122,14 @@ impl Generator for Cycle {
     fn review(&mut self) -> Review {
         if self.window.wanted == 0 {
             let before = (self.period, self.step);
-            let (is_uneven, has_searched) =
-                (self.binder.shape.is_uneven != 0, self.window.asked() == Window::WHOLE);
-            let period =
-                has_searched.then(|| self.window.period(is_uneven, false)).flatten().unwrap_or(self.period);
-            let bound = self.bind(period);
-            if let Some((step, _)) = bound {
-                self.step = if is_uneven { self.step } else { step };
-                if period != self.period {
-                    self.set_period(period);
-                }
+            if self.window.asked() == Window::WHOLE {
+                self.search();
             }
-            if has_searched {
-                self.wait = if self.period == before.0 { (2 * self.wait).clamp(2, LONGEST_WAIT) } else { 0 };
-                self.waiting = self.wait;
+            let binding = self.bind(self.period, enough_to_bind(self.period));
+            if 4 * binding.in_a_row >= binding.tested && self.binder.shape.is_uneven == 0 {
+                self.step = binding.step;
             }
-            let holds = bound.is_some_and(|(_, all)| all);
+            let holds = binding.right == binding.tested;
             self.aim(self.distance);
             self.waiting = self.waiting.saturating_sub(1);
             let searches = !holds && self.waiting == 0 && self.binder.shape.is_parameter(slot::PERIOD);
