@@ -116,9 +116,8 @@ impl Allocations {
             let unit = if owner.is_local() { file_name(&unit.source) } else { String::new() };
             hasher.write(format!("{function} {unit} {number}").as_bytes());
             // A number that JSON's readers keep exactly.
-            let key = (hasher.finish() >> 12).max(1);
-            let is_zeroed = source.flags() & ZEROED != 0;
-            sites.push((Allocation { key, function, location: locate(at), is_zeroed }, source));
+            let key = (hasher.finish() >> 13).max(1) << 1 | source.flags() & ZEROED;
+            sites.push((Allocation { key, function, location: locate(at) }, source));
             sites.len() - 1
         };
         for &function in &unit.functions {

@@ -20,14 +20,12 @@ pub struct Module {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Allocation {
-    /// A hash of its function's name and its place among that function's such calls.
+    /// A hash of its function's name and its place among that function's such calls. It is odd if the memory starts as zeros.
     pub key: u64,
     /// The linker's name of that function, or of the array.
     pub function: String,
     /// Where it stands.
     pub location: Location,
-    /// Whether its memory starts as zeros.
-    pub is_zeroed: bool,
 }
 
 /// Names a function across builds, whatever its path, lines and debug info.

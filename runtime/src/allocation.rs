@@ -34,7 +34,7 @@ pub const SWEPT: u64 = 32;
 /// A call that allocates, or a static array.
 #[repr(C)]
 pub struct Site {
-    /// Names it across builds. It is never zero.
+    /// Names it across builds. It is never zero, and has the bit [`ZEROED`] as its flags do.
     pub key: u64,
     /// Any of [`ZEROED`], [`MAPS`], [`ADVISED`], [`FILLS_HEAP`], [`KEEPS_HEAP_WHOLE`] and [`SWEPT`].
     pub flags: u64,

@@ -84,7 +84,7 @@ fn a_table_that_fills_in_no_order_gets_huge_pages_once_it_is_full() {
     // Without prefetches, only the polls call the runtime while the table fills.
     let mut plan = Plan::load(&project.path("plan.json")).unwrap();
     plan.functions.clear();
-    plan.memory.as_mut().unwrap().allocations.retain(|it| it.site.is_zeroed);
+    plan.memory.as_mut().unwrap().allocations.retain(|it| it.site.key % 2 == 1);
     project.write("plan.json", plan.to_json());
     project.ok("forerun-cc -O2 -fforerun-use=plan.json filling.c -o app");
     let collapsed = |keys: u32| {
@@ -95,6 +95,22 @@ fn a_table_that_fills_in_no_order_gets_huge_pages_once_it_is_full() {
     };
     assert_eq!(collapsed(500), are_on_request().then_some(0));
     assert_eq!(collapsed(2_000_000).map(|megabytes| megabytes > 0), are_on_request().then_some(true));
+}
+
+#[test]
+fn an_allocator_in_a_file_without_loops_is_advised() {
+    let project = Project::new();
+    project.copy("tests/programs/memory").write(
+        "xalloc.c",
+        "#include <stdlib.h>\nvoid *xalloc(size_t alignment, size_t bytes) { return aligned_alloc(alignment, bytes); }\n",
+    );
+    let run = project.sh("forerun-cc -O2 -fforerun-generate=profile -c xalloc.c
+         forerun-cc -O2 -fforerun-generate=profile -Daligned_alloc=xalloc filling.c xalloc.o -o stage1 && ./stage1 1 1 4096
+         forerun plan profile --huge-pages -o plan.json
+         forerun-cc -O2 -fforerun-use=plan.json -c xalloc.c
+         forerun-cc -O2 -fforerun-use=plan.json -Daligned_alloc=xalloc filling.c xalloc.o -o app
+         FORERUN_REPORT=1 ./app 1 1 4096");
+    run.succeeds().stderr_has(if are_on_request() { "huge pages: advised" } else { "left to the system" });
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use forerun_runtime::allocation::ZEROED;
 use forerun_runtime::record::format::Allocation as Seen;
 use forerun_runtime::sys::pages::HUGE_PAGE;
 
 use super::heat::Heat;
 use super::{filling, walks};
 use crate::plan::{Allocation, Memory};
+use crate::program;
 use crate::samples::Profile;
 
 /// With fewer timed loads, memory is not known to be hot.
@@ -75,17 +77,17 @@ pub fn choose(profile: &Profile) -> Memory {
     }
     let mut polls = BTreeSet::new();
     for (key, allocation) in chosen.iter_mut().filter(|(_, it)| it.large) {
-        let is_zeroed = |seen: &Seen| profile.allocation_sites.get(&seen.key).is_some_and(|it| it.is_zeroed);
-        let is_zeroed_here =
-            |seen: &Seen| seen.start != 0 && keys(seen).any(|it| it == *key) && is_zeroed(seen);
-        let uses = filling::Uses::of(profile, is_zeroed_here);
+        let is_zeroed = |seen: &Seen| seen.key & ZEROED != 0 && keys(seen).any(|it| it == *key);
+        let uses = filling::Uses::of(profile, is_zeroed);
         allocation.swept = uses.is_swept;
         polls.extend(uses.scattered.into_iter().filter(|_| !uses.is_swept));
     }
+    // A file in which no loop ran, such as one that holds only `xmalloc`, has left no names in the profile.
     let named = |(key, allocation)| {
-        Some(Allocation { site: profile.allocation_sites.get(&key)?.clone(), ..allocation })
+        let unnamed = || program::Allocation { key, ..program::Allocation::default() };
+        Allocation { site: profile.allocation_sites.get(&key).cloned().unwrap_or_else(unnamed), ..allocation }
     };
-    Memory { allocations: chosen.into_iter().filter_map(named).collect(), polls: polls.into_iter().collect() }
+    Memory { allocations: chosen.into_iter().map(named).collect(), polls: polls.into_iter().collect() }
 }
 
 /// Whether a site would outrun the translation buffers on an input that is `growth` times larger.
