@@ -264,9 +264,7 @@ impl Builder {
 
     /// Hides an access of ours from the sanitizers, which judge the program's.
     fn unsanitized(&self, access: LLVMValueRef) -> Value {
-        let empty =
-            llvm!(LLVMMetadataAsValue(self.context, LLVMMDNodeInContext2(self.context, ptr::null_mut(), 0)));
-        llvm!(LLVMSetMetadata(access, Value(access).metadata_kind("nosanitize"), empty));
+        Value(access).set_metadata("nosanitize");
         Value(access)
     }
 
