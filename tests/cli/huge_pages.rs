@@ -110,7 +110,9 @@ fn an_allocator_in_a_file_without_loops_is_advised() {
          forerun-cc -O2 -fforerun-use=plan.json -c xalloc.c
          forerun-cc -O2 -fforerun-use=plan.json -Daligned_alloc=xalloc filling.c xalloc.o -o app
          FORERUN_REPORT=1 ./app 1 1 4096");
-    run.succeeds().stderr_has(if are_on_request() { "huge pages: advised" } else { "left to the system" });
+    run.succeeds()
+        .stderr_has(if are_on_request() { "huge pages: advised" } else { "left to the system" })
+        .stderr_lacks("advised 0 MB");
 }
 
 #[test]
