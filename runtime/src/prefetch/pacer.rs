@@ -211,7 +211,10 @@ impl Pacer {
             // Each of these is a call that was waiting in a governed frame, and hands the original a whole subtree.
             Grant::Strip(GROWTH, true)
         } else if order.role == Role::Epoch && order.arm != Arm::Plain {
-            let least = (WARM_UPS * warm_up).min(iterations.units_in(STRIP_CYCLES)).max(self.whole);
+            // Whole warm-ups, where one fits, hold the same share of a scout's batches wherever they start.
+            let fitting = iterations.units_in(STRIP_CYCLES);
+            let warm_ups = ((fitting + warm_up / 2) / warm_up.max(1)).min(WARM_UPS);
+            let least = if warm_ups > 0 { warm_ups * warm_up } else { fitting }.max(self.whole);
             Grant::Strip(iterations.strip(cycles).max(least), false)
         } else {
             Grant::Strip(iterations.strip(cycles), may_be_original)
@@ -235,6 +238,7 @@ mod tests {
             pacer.grant(Shape::Counted, Order { role: Role::Epoch, cycles: EPOCH, ..order }, 32, 0)
         };
         assert_eq!(first_strip(900), Grant::Strip(256, false));
+        assert_eq!(first_strip(2500), Grant::Strip(96, false));
         // Still, its time is bounded.
         assert_eq!(first_strip(1 << 16), Grant::Strip(4, false));
     }

@@ -43,12 +43,12 @@ impl Distance {
         self.advantages.iter_mut().for_each(|it| it.discount(MEMORY));
     }
 
-    /// Takes the rival's advantage in a pair.
-    pub fn observe(&mut self, advantage: i64) {
+    /// Takes the rival's advantage in a pair. Its few pairs cannot show how noisy the loop is, so that `variance` is given.
+    pub fn observe(&mut self, advantage: i64, variance: i64) {
         let (present, rival) = (self.present % DISTANCES, self.rival % DISTANCES);
         self.advantages[rival].observe(advantage);
         let winner = self.advantages[rival];
-        if winner.wins() {
+        if winner.wins_despite(variance) {
             self.advantages.iter_mut().for_each(|it| it.lower(winner.mean()));
             (self.advantages[present], self.present) = (winner.reversed(), rival);
         }

@@ -88,7 +88,12 @@ impl Estimate {
 
     /// Whether the rival is likely to be better than the base.
     pub fn wins(&self) -> bool {
-        self.mean() - self.standard_error() > MARGIN
+        self.wins_despite(0)
+    }
+
+    /// The same, if a pair has at least this variance.
+    pub fn wins_despite(&self, variance: i64) -> bool {
+        self.mean() - self.error_at(variance.max(self.variance())) > MARGIN
     }
 
     /// Makes it the estimate against a base that has this advantage over the present base.
@@ -113,10 +118,15 @@ impl Estimate {
     }
 
     fn standard_error(&self) -> i64 {
-        (self.variance() * ONE / self.weight.max(PRIOR_WEIGHT)).isqrt()
+        self.error_at(self.variance())
     }
 
-    fn variance(&self) -> i64 {
+    fn error_at(&self, variance: i64) -> i64 {
+        (variance * ONE / self.weight.max(PRIOR_WEIGHT)).isqrt()
+    }
+
+    /// That of one pair.
+    pub fn variance(&self) -> i64 {
         let weight = self.weight.max(ONE);
         let scatter = (self.squares - self.sum * self.sum * ONE / weight).max(0);
         (scatter + PRIOR_DEVIATION * PRIOR_DEVIATION) * ONE / weight

@@ -1,6 +1,6 @@
 //! The governor: a pure function from timings to orders, which chooses a loop's version and its distance.
 //!
-//! **The promise.** A loop loses at most one part in [`INCOME`] of its time, plus a fixed start and one trial.
+//! **The promise.** A loop loses at most one part in [`INCOME`] of its time, plus a fixed start and two trials.
 //!
 //! Trials and rests alternate. A trial times the present distance and one rival for an epoch each, in random order
 //! and after a warm-up, and so adds a pair to that rival's [`Estimate`]. The rival is the plain version, and the rest
@@ -8,11 +8,11 @@
 //! and differ little, so they are held more often. One account pays for all that is not the original code:
 //!
 //! - It opens with [`START`] or [`START_TO_LEARN`], and earns its share of all time.
-//! - A trial that ends with the original as the best arm is charged its whole time.
+//! - A trial that the original wins, and after which it is the best arm, is charged its whole time.
 //! - Any other time is settled after the next pair, at what prefetching is proven to save, or may lose.
 //! - No trial starts on an empty account, and no rest with prefetches is longer than the account could lose.
 //!
-//! Time can lose no more than itself, so the account is never overdrawn by more than one trial. This is
+//! Time can lose no more than itself, so the account is never overdrawn by more than two trials. This is
 //! exact for what was timed. For a rest it holds as far as randomly placed pairs stand for the run.
 //!
 //! The branch predictor is trained on the arm that ran last for long, which can feign a gain. So each time that the
@@ -124,6 +124,8 @@ pub struct Governor {
     distance_trials: u64,
     /// The advantage of the present distance over the plain version.
     gain: Estimate,
+    /// Whether the last pair was an outlier against prefetching.
+    was_bad: bool,
     distance: Distance,
     tunable: bool,
     prefetches: bool,
@@ -147,6 +149,7 @@ impl Governor {
             rest_left: 0,
             distance_trials: 0,
             gain: Estimate::new(advantage(100, 100 - expected_percent.min(100))),
+            was_bad: false,
             distance: Distance::new(),
             tunable,
             prefetches: false,
@@ -241,6 +244,12 @@ impl Governor {
         if is_audit && is_outlier && pair < 0 {
             self.gain.overrule(pair);
         }
+        // The loop may have paused, while other code or another process ran. The next pair tells, and comes at once.
+        let is_bad = is_outlier && pair < self.gain.mean();
+        if !core::mem::replace(&mut self.was_bad, is_bad) && is_bad && self.prefetches && !is_audit {
+            self.unsettled += spent[0];
+            return self.begin_trial(None);
+        }
         let proven = self.gain.proven().min(if is_outlier { pair } else { ONE });
         is_news |= is_outlier;
         let wins = if self.prefetches { self.gain.mean() > 0 } else { self.gain.wins() };
@@ -249,7 +258,7 @@ impl Governor {
         let total: u64 = spent.iter().sum();
         let unsettled = core::mem::take(&mut self.unsettled);
         self.settle(unsettled, proven);
-        if self.prefetches {
+        if self.prefetches || pair > 0 {
             self.settle(spent[0], pair);
         } else {
             self.account -= total as i64;
@@ -260,9 +269,15 @@ impl Governor {
             self.prefetches = false;
         }
 
-        // Rests grow while the pairs bear the choice out.
-        let growth = if self.gain.is_clear() { 4 } else { 1 + u64::from((pair > 0) == self.prefetches) };
-        self.rest = if is_news { total } else { (growth * self.rest).clamp(total, LONGEST_REST * total) };
+        // Rests grow while the pairs bear the choice out. They shrink while a gain may be going unused.
+        let rest = match (pair > 0) == self.prefetches {
+            _ if is_news => total,
+            _ if self.gain.is_clear() => 4 * self.rest,
+            true => 2 * self.rest,
+            false if self.prefetches => self.rest,
+            false => self.rest / 2,
+        };
+        self.rest = rest.clamp(total, LONGEST_REST * total);
         // The jitter keeps trials out of step with the program.
         let cycles = self.rest - self.random_below(self.rest / 4 + 1);
         let cycles = if self.prefetches { cycles.min(self.account as u64) } else { cycles };
@@ -280,8 +295,9 @@ impl Governor {
     fn conclude_distances(&mut self) -> Order {
         let Trial { spent, measured: [present, other], .. } = self.trial;
         let (pair, total) = (advantage(present, other), spent[0] + spent[1]);
-        self.settle(spent[1], pair);
-        self.distance.observe(pair);
+        // A pause may have stretched either arm, and must cost no more than it can earn.
+        self.settle(spent[0].min(spent[1]), pair);
+        self.distance.observe(pair, self.gain.variance());
         (self.unsettled, self.rest_left) = (self.unsettled + total, self.rest_left.saturating_sub(total));
         self.distance_trials -= 1;
         self.go_on_resting()

@@ -267,6 +267,36 @@ fn a_noisy_neighbour_changes_little() {
     assert!(noisy(50.0) >= 1.85 && noisy(100.0) >= 0.99 && noisy(140.0) >= 0.99);
 }
 
+/// As in a SAT solver, where the analysis of a conflict falls into whichever epoch is running.
+#[test]
+fn long_pauses_between_invocations_cost_no_gain_and_hide_no_loss() {
+    let speedup = |factor: f64| {
+        let plain = |at: u64| 300.0 + 1200.0 * Dice::at(2, at / 1024).powi(2);
+        let costs = |at, _| (plain(at), factor * plain(at));
+        check(Loop { shape: Shape::Uncounted, trips: 500, preemption: 0.3, ..Loop::new(&costs) })
+    };
+    let speedups = [0.65, 1.0, 1.3].map(speedup);
+    assert!(speedups[0] >= 1.48 && speedups[1] >= 0.99 && speedups[2] >= 0.99, "{speedups:?}");
+}
+
+/// As in a compressor, which starts with page faults, and whose tables then fit the cache for a while.
+#[test]
+fn a_small_gain_that_comes_after_a_loss_is_found_through_the_noise() {
+    let costs = |at: u64, _| {
+        let (plain, prefetching) = match at {
+            ..6000 => (8000.0, 9000.0),
+            6000..150_000 => (900.0, 1100.0),
+            _ => (1450.0, 1200.0),
+        };
+        let text = 0.6 + 0.8 * Dice::at(3, at / if at < 6000 { 32 } else { 256 });
+        let faults = if at < 6000 { text * text } else { 1.0 };
+        (plain * text * faults, prefetching * text * faults)
+    };
+    let speedups = (0..4 * SEEDS).map(|seed| simulate(Loop::new(&costs), SECOND, seed).speedup());
+    let mean = speedups.sum::<f64>() / (4 * SEEDS) as f64;
+    assert!(mean >= 1.17, "{mean}");
+}
+
 #[test]
 fn the_distance_finds_its_best() {
     for best in SHIFTS.0..=SHIFTS.1 {
