@@ -5,7 +5,6 @@
 //! rejects an unknown operation with `EINVAL`; before that it says `EFAULT` if it cannot read its argument.
 //! A mapping has one protection, and a mapped file can only end early, so its last byte speaks for all.
 
-use core::arch::asm;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -14,22 +13,7 @@ use linux_raw_sys::errno::{EFAULT, EINVAL, ENOMEM};
 use linux_raw_sys::general::{__NR_mremap, __NR_rt_sigprocmask};
 
 use super::calls::{Errno, auxiliary, call, commit, page_bytes, release, reserve_uncommitted};
-
-/// Whether the process has never had another thread, as far as its C library says.
-pub fn is_single_threaded() -> bool {
-    let flag: *const u8;
-    // SAFETY: this only takes an address, which is null where the library lacks the flag.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(".weak __libc_single_threaded", "mov {}, qword ptr [rip + __libc_single_threaded@GOTPCREL]",
-            out(reg) flag, options(pure, nomem, nostack, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        asm!(".weak __libc_single_threaded", "adrp {0}, :got:__libc_single_threaded",
-            "ldr {0}, [{0}, :got_lo12:__libc_single_threaded]",
-            out(reg) flag, options(pure, nomem, nostack, preserves_flags));
-        !flag.is_null() && flag.read_volatile() != 0
-    }
-}
+use super::glibc::is_single_threaded;
 
 /// Whether all from `start` to `end` is readable, and will be until this thread releases memory.
 pub fn stays_readable(start: u64, end: u64) -> bool {
@@ -39,18 +23,25 @@ pub fn stays_readable(start: u64, end: u64) -> bool {
 /// `top` is the start of the stack's highest page.
 fn is_readable(start: u64, end: u64, top: u64) -> bool {
     let page = page_bytes();
-    let (start, last_word) = (start as usize & !(page - 1), (end as usize).wrapping_sub(1) & !7);
-    if start as u64 >= end || end > top {
-        return false;
-    }
+    let start = start & !(page as u64 - 1);
+    // SAFETY: it names no operation.
+    let can_read = |word: u64| unsafe { call(__NR_rt_sigprocmask, [usize::MAX, word as usize, 0, 8]) }
+        == Err(Errno::of(EINVAL));
     // SAFETY: the stack's highest page is in the way.
-    let grow =
-        |start: usize, bytes| unsafe { call(__NR_mremap, [start, bytes, top as usize + page - start]) };
-    grow(start, end as usize - start) == Err(Errno::of(ENOMEM))
-        // SAFETY: it names no operation.
-        && unsafe { call(__NR_rt_sigprocmask, [usize::MAX, last_word, 0, 8]) } == Err(Errno::of(EINVAL))
-        // Near its limit of mappings, a process is told `ENOMEM` of any range, even of the page at zero.
-        && grow(0, page) == Err(Errno::of(EFAULT))
+    let grow = |start: u64, bytes: u64| unsafe {
+        call(__NR_mremap, [start as usize, bytes as usize, (top - start) as usize + page])
+    };
+    if start >= end {
+        false
+    } else if end > top {
+        // Nothing is in the way of that page itself. It may hold `main`'s variables.
+        end - top <= page as u64 && can_read(top) && (start == top || is_readable(start, top, top))
+    } else {
+        grow(start, end - start) == Err(Errno::of(ENOMEM))
+            && can_read((end - 1) & !7)
+            // Near its limit of mappings, a process is told `ENOMEM` of any range, even of the page at zero.
+            && grow(0, page as u64) == Err(Errno::of(EFAULT))
+    }
 }
 
 /// The stack's highest page, unless this kernel, or an emulator, answers otherwise than described above.
@@ -86,6 +77,13 @@ mod tests {
     use linux_raw_sys::general::{__NR_mmap, MAP_SHARED, PROT_READ};
 
     use super::*;
+
+    #[test]
+    fn the_stack_is_readable_to_its_end() {
+        let (top, page) = (top().expect("Linux answers"), page_bytes() as u64);
+        assert!(is_readable(top + 8, top + 16, top) && is_readable(top - page, top + page, top));
+        assert!(!is_readable(top, top + 3 * page, top) && !is_readable(top - (1 << 32), top + 8, top));
+    }
 
     #[test]
     fn holes_and_the_end_of_a_file_are_not_readable() {

@@ -6,6 +6,7 @@ pub mod files;
 pub mod float;
 #[cfg(feature = "stage1")]
 pub mod fork;
+pub mod glibc;
 pub mod mappings;
 pub mod objects;
 pub mod pages;

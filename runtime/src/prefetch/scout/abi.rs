@@ -9,6 +9,7 @@
 //! a load:   unless its address is in the extent that it used last:
 //!               extent = __forerun_readable(space, address, bytes, whether the program is sure to read it)
 //!               if extent is null: the lane stops
+//! a free:   counts as a release unless __forerun_stays_in_heap(the function, the block)
 //! a call:   companion.run(space, free, requests, stride, count, trust)
 //! ```
 

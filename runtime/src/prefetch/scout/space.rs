@@ -6,13 +6,15 @@ use core::sync::atomic::{AtomicBool, compiler_fence};
 
 use super::abi::{self, Extent, Header};
 use super::extents::Extents;
-use crate::sys::{self, float, mappings};
+use crate::sys::{self, float, glibc, mappings};
 
 /// All zero is a valid state.
 #[repr(C)]
 pub struct Space {
     header: Header,
     extents: Extents,
+    /// Where the heap ended at the last batch.
+    program_break: usize,
     /// The program's floating-point flags and traps, while a batch runs.
     held: float::Environment,
     /// Keeps out a signal handler that runs a scout too.
@@ -38,8 +40,10 @@ impl Space {
             }
             (*space).busy.store(true, Relaxed);
             compiler_fence(SeqCst);
+            let now = glibc::program_break();
+            let has_shrunk = core::mem::replace(&mut (*space).program_break, now) > now;
             // Beside other threads, all that is known is what the program is just about to read.
-            if after_release || !mappings::is_single_threaded() {
+            if after_release || has_shrunk || !glibc::is_single_threaded() {
                 (*space).extents.expire();
             }
             (*space).held = float::hold();
@@ -68,6 +72,16 @@ extern "C" fn __forerun_readable(
     is_sure: u64,
 ) -> Option<NonNull<Extent>> {
     space.readable(address, bytes, is_sure != 0).map(NonNull::from)
+}
+
+/// Gives `function` if calling it on `block` releases nothing that the next batch would not notice, and else null.
+///
+/// # Safety
+/// See [`glibc::stays_in_heap`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __forerun_stays_in_heap(function: *const u8, block: *const usize) -> *const u8 {
+    // SAFETY: the caller vouches for it.
+    if unsafe { glibc::stays_in_heap(function, block) } { function } else { ptr::null() }
 }
 
 /// For look-aheads, which have no space: gives `start` if all from there to `end` stays readable, and else null.
