@@ -23,6 +23,8 @@ use crate::program::{FunctionId, Location};
 
 /// The farthest that a site looks ahead, in accesses. Beyond it, lines leave the cache unused.
 pub const MAX_DISTANCE: u32 = forerun_runtime::prefetch::abi::MAX_DISTANCE as u32;
+/// The bytes in a cache line of every processor that we know of.
+pub const LINE: u64 = 64;
 /// The most cache lines that one site prefetches for each access.
 pub const MAX_LINES: usize = 16;
 /// The most iterations of an inner loop that a look-ahead in its outer loop repeats.

@@ -2,8 +2,8 @@
 
 use super::candidate::{Choices, Leaders};
 use super::heat::Heat;
-use super::walks::{LINE, Walk, mode, share};
-use crate::plan::{Generator, LookAhead, MAX_LINES};
+use super::walks::{Walk, mode, share};
+use crate::plan::{Generator, LINE, LookAhead, MAX_LINES};
 use crate::program::Motion;
 
 /// Sites at a fixed distance up to this belong to one object, or to one allocation's neighbours.

@@ -29,6 +29,42 @@ pub fn decide(heats: &mut [Heat], options: Options) {
             cost::screen(&heats[function], site, heats[function].sites[site].hideable).is_ok()
         })
         .collect();
+    let mut decided: BTreeMap<_, _> = choose(heats, &goals, &mut search, options)
+        .into_iter()
+        .map(|(goal, routes)| (goal, Ok(routes)))
+        .collect();
+    if heats.iter().flat_map(|heat| &heat.samples.loops).any(|it| it.threaded) {
+        let mut single_threaded = Search::new(heats);
+        single_threaded.ignores_threads = true;
+        for goal in choose(heats, &goals, &mut single_threaded, options).into_keys() {
+            decided.entry(goal).or_insert(Err(Reason::Threads));
+        }
+    }
+    for &goal @ (function, site) in &goals {
+        let (heat, routes) = (&heats[function], search.routes(goal));
+        let a_loop = &heat.samples.function.loops[heat.site(site).in_loop as usize];
+        let cycles: f64 = routes.iter().map(|route| route.instructions / INSTRUCTIONS_PER_CYCLE).sum();
+        let obstacle = match routes.is_empty() {
+            _ if decided.contains_key(&goal) => None,
+            true if search.lacks_a_result(goal) => Some(Reason::OpaqueCall),
+            false if MARGIN * cycles > heat.sites[site].hideable / 4.0 => Some(Reason::CostsMore),
+            _ => a_loop.body.then_some(Reason::NoDriver),
+        };
+        decided.extend(obstacle.map(|reason| (goal, Err(reason))));
+    }
+    for ((function, site), decision) in decided {
+        let site = &mut heats[function].sites[site];
+        (site.obstacle, site.routes) = (decision.as_ref().err().copied(), decision.unwrap_or_default());
+    }
+}
+
+/// The goals that are worth a scout, with their routes. They become the search's members.
+fn choose(
+    heats: &[Heat],
+    goals: &[Goal],
+    search: &mut Search,
+    options: Options,
+) -> BTreeMap<Goal, Vec<Route>> {
     let routed: Vec<_> =
         goals.par_iter().map(|&goal| (goal, search.routes(goal))).filter(|it| !it.1.is_empty()).collect();
     let involved: BTreeSet<_> =
@@ -55,6 +91,8 @@ pub fn decide(heats: &mut [Heat], options: Options) {
                 group.entry(feeder).or_default().push(Route { instructions, ..route.clone() });
             }
         }
+        // A lane need not give way for a site that hardly stalls.
+        group.retain(|&site, routes| site == goal || search.value(site, routes) > 0.0);
         // A site that is brought in loses nothing: the scout's other lanes run while it arrives.
         let gain = |(&site, routes): (&Goal, &Vec<Route>)| match site == goal {
             true => search.value(site, routes) - PREFERENCE * rivals[&site],
@@ -63,11 +101,11 @@ pub fn decide(heats: &mut [Heat], options: Options) {
         let value: f64 = group.iter().map(gain).sum();
         (value, group)
     };
-    let mut order: Vec<_> = routed.par_iter().map(|&(goal, _)| (group(&search, goal).0, goal)).collect();
+    let mut order: Vec<_> = routed.par_iter().map(|&(goal, _)| (group(search, goal).0, goal)).collect();
     order.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut decided = BTreeMap::new();
     for (_, goal) in order {
-        let (value, group) = group(&search, goal);
+        let (value, group) = group(search, goal);
         if value > 0.0 && !search.members.contains(&goal) {
             search.reached.extend(
                 group[&goal]
@@ -75,27 +113,10 @@ pub fn decide(heats: &mut [Heat], options: Options) {
                     .flat_map(|route| route.legs.iter().map(|leg| (route.driver, leg.function))),
             );
             search.members.extend(group.keys());
-            decided.extend(group.into_iter().map(|(site, routes)| (site, Ok(routes))));
+            decided.extend(group);
         }
     }
-    let mut single_threaded = Search::new(heats);
-    single_threaded.ignores_threads = true;
-    for &goal @ (function, site) in goals.iter().filter(|goal| !search.members.contains(goal)) {
-        let (heat, routes) = (&heats[function], search.routes(goal));
-        let a_loop = &heat.samples.function.loops[heat.site(site).in_loop as usize];
-        let cycles: f64 = routes.iter().map(|route| route.instructions / INSTRUCTIONS_PER_CYCLE).sum();
-        let obstacle = match routes.is_empty() {
-            true if search.lacks_a_result(goal) => Some(Reason::OpaqueCall),
-            true if single_threaded.value(goal, &single_threaded.routes(goal)) > 0.0 => Some(Reason::Threads),
-            false if MARGIN * cycles > heat.sites[site].hideable / 4.0 => Some(Reason::CostsMore),
-            _ => a_loop.body.then_some(Reason::NoDriver),
-        };
-        decided.extend(obstacle.map(|reason| (goal, Err(reason))));
-    }
-    for ((function, site), decision) in decided {
-        let site = &mut heats[function].sites[site];
-        (site.obstacle, site.routes) = (decision.as_ref().err().copied(), decision.unwrap_or_default());
-    }
+    decided
 }
 
 fn feeders(routes: &[Route]) -> impl Iterator<Item = Goal> {

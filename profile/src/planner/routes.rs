@@ -7,14 +7,14 @@ use forerun_runtime::prefetch::scout::abi::ITERATIONS_PER_QUESTION;
 use super::calls::{Calls, runs};
 use super::candidate::{Driver, Followed, FunctionIndex, Leg, Route};
 use super::heat::{FAINT, Heat, INSTRUCTIONS_PER_CYCLE, MARGIN};
-use super::walks::{self, LINE};
-use crate::plan::MAX_LANES;
+use super::walks;
+use crate::plan::{LINE, MAX_LANES};
 use crate::program::{Call, Motion, Scouting};
 
 /// The iterations of a batch. Fewer leave miss buffers idle as lanes end; more gain nothing.
 const LANES: u32 = 32;
 /// The lanes in a loop that may free memory: more, to share the cost of asking the kernel what is readable.
-const LANES_WHEN_ASKING: u32 = 128;
+const LANES_WHEN_ASKING: u32 = 64;
 /// The share of a site's stalls that a scout hides at best: its lanes still wait, together, and the program does
 /// not run meanwhile as it does beside a look-ahead.
 const OVERLAP: f64 = 0.8;
@@ -90,11 +90,14 @@ fn size(heat: &Heat, way: &Scouting, row: Option<u32>) -> f64 {
             .fold(f64::from(way.instructions), |sum, &(id, each)| sum + f64::from(each) * trips(id))
 }
 
-/// The stall that a scout is to pay for itself by. Its cost is high and sure, so this is the geometric mean of
-/// the measured stall and the projected one.
+/// The stall that a scout is to pay for itself by, with the margin. Its cost is high and sure, so it must also break
+/// even on a middling input, whose stall is the geometric mean of the measured one and the projected one.
 pub fn stall(heat: &Heat, site: usize) -> f64 {
     let sampled = &heat.sites[site];
-    (sampled.hideable * sampled.hideable.min(sampled.hideable_now + FAINT * sampled.accesses)).sqrt()
+    // A faint stall may mean only that training was small, unless a site that roams no wider did miss.
+    let is_telling = heat.sites.iter().any(|it| it.penalty > FAINT && it.footprint <= sampled.footprint);
+    let unseen = if is_telling { 0.0 } else { FAINT * sampled.accesses };
+    sampled.hideable.min(MARGIN * (sampled.hideable * (sampled.hideable_now + unseen)).sqrt())
 }
 
 /// The lanes of a driver's batch.

@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 
 use super::heat::Heat;
-use super::walks::{LINE, share};
+use super::walks::share;
+use crate::plan::LINE;
 use crate::samples::Access;
 
 /// The hardware follows a stream within a page, and takes this share of the next one to find it again.

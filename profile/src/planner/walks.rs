@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::plan::LINE;
 use crate::samples::Burst;
 
-/// The bytes in a cache line of every processor that we know of.
-pub const LINE: u64 = 64;
 /// The hardware follows an address that is within a line of one of the last few.
 const STREAMS_FOLLOWED: usize = 4;
 /// The accesses within which a line counts as just touched: about one iteration's.

@@ -12,10 +12,10 @@ use forerun_runtime::prefetch::Generator as _;
 use forerun_runtime::prefetch::nest::{DEPTH, Odometer};
 
 use super::{Proposal, at_each_access};
-use crate::plan::Generator;
+use crate::plan::{Generator, LINE};
 use crate::planner::Options;
 use crate::planner::heat::Heat;
-use crate::planner::walks::{LINE, Walk, share};
+use crate::planner::walks::{Walk, share};
 use crate::program::Motion;
 
 /// How likely a layout is to be as regular for another input. A computed address is right for every one.
