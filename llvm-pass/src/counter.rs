@@ -21,6 +21,12 @@ fn place(access: Value) -> Option<(Value, i64)> {
     access.ordinary_access().map(|(address, _)| address.without_constant_offsets())
 }
 
+/// A value, and those that it chooses among if it is a phi or a select.
+fn choices(value: Value) -> impl Iterator<Item = Value> {
+    let chooses = value.is(Opcode::LLVMPHI) || value.is(Opcode::LLVMSelect);
+    [value].into_iter().chain(if chooses { value.operands() } else { Vec::new() })
+}
+
 impl Counter {
     /// The fields of a function's arguments that it adds a constant to.
     pub fn all(function: Function) -> Vec<Self> {
@@ -80,21 +86,18 @@ fn step((object, offset): (Value, i64), into_callees: bool) -> Option<u64> {
         .copied()
         .chain(near)
         .filter(|&it| it.is(Opcode::LLVMStore) && place(it) == Some((object, offset)));
-    let added = |store: Value| {
-        let sum = store.operand(0);
+    let added = |sum: Value| {
         let step = if sum.is(Opcode::LLVMAdd) { sum.operand(1).as_integer() } else { sum.constant_offset() }?;
         let is_old = |value: Value| value.is(Opcode::LLVMLoad) && place(value) == Some((object, offset));
-        let old = sum.operand(0);
-        u64::try_from(step)
-            .ok()
-            .filter(|_| is_old(old) || old.incoming().into_iter().any(|(value, _)| is_old(value)))
+        u64::try_from(step).ok().filter(|_| choices(sum.operand(0)).any(is_old))
     };
     let in_callee = |call: &Value| {
         let index = call.call_arguments().iter().position(|&argument| argument == object)?;
         step((*call.callee()?.arguments().get(index)?, offset), false)
     };
+    // The position in a ring goes back to its start now and then.
     stores
-        .find_map(added)
+        .find_map(|store| choices(store.operand(0)).find_map(added))
         .or_else(|| users.iter().filter(|_| into_callees).find_map(in_callee))
         .filter(|&it| it > 0)
 }

@@ -6,6 +6,8 @@ use std::collections::{HashMap, HashSet};
 use crate::ir::{Block, Builder, Opcode, Predicate, Value};
 use crate::loops::{LoopId, Loops};
 
+/// No supported system has smaller pages.
+pub const PAGE: u64 = 4096;
 /// The widest load that is repeated.
 pub const WIDEST_LOAD: u64 = 64;
 /// Larger loops are not searched for proofs, which bounds compile time.
@@ -53,6 +55,25 @@ pub fn base_of(address: Value) -> Value {
         base = base.operand(0);
     }
     base
+}
+
+/// Whether two accesses are to elements of one size, from one base or from reloads of it.
+pub fn in_one_array(left: Value, right: Value) -> bool {
+    let (Some((left, size)), Some((right, same))) = (left.ordinary_access(), right.ordinary_access()) else {
+        return false;
+    };
+    let (left, right) = (base_of(left), base_of(right));
+    let reloaded =
+        left.is(Opcode::LLVMLoad) && right.is(Opcode::LLVMLoad) && left.operand(0) == right.operand(0);
+    size == same && (left == right || reloaded)
+}
+
+/// Whether an instruction stores to another place of the array that a load reads.
+pub fn stores_beside(store: Value, load: Value) -> bool {
+    store.is(Opcode::LLVMStore)
+        && in_one_array(store, load)
+        && store.operand(1) != load.operand(0)
+        && !base_of(load.operand(0)).is(Opcode::LLVMPHI)
 }
 
 /// What is proved about a function's loops.

@@ -9,8 +9,8 @@
 //! | `exempt` | The functions that get no code of ours |
 //! | `identity` | Names and hashes a function |
 //! | `instrument`, `callgraph`, `send` | Stage 1: loops, calls, and the inlined code that sends a record |
-//! | `look_ahead` | Finds an address's computation in one loop nest, proves it safe, and repeats it |
-//! | `scout` | The same through searches and calls, on a representation of its own: slice, prove, place, emit |
+//! | `look_ahead` | Repeats an address's computation in one loop nest, for a later iteration: slice, prove, place, emit |
+//! | `scout` | The same steps through searches and calls, for a batch of iterations |
 //! | `allocations`, `polls` | Hook the calls of allocators and the accesses that fill tables, for huge pages |
 //! | `prefetch` | Stage 2: regions, the switch between versions, and the lowering of generators |
 //! | `thread_table` | Replaces our thread-local pointers in a library |

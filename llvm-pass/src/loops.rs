@@ -30,7 +30,9 @@ pub struct Loops {
     pub analyses: Analyses,
     /// Each after its parent.
     pub all: Vec<Loop>,
-    /// The first counter that leads to a look-up and moves once in a call, unless the function is recursive.
+    /// The counters that move once in a call, unless the function is recursive.
+    pub counters: Vec<Counter>,
+    /// The first of them that leads to a look-up.
     pub counter: Option<Counter>,
     /// The first that leads to any load, however often it moves. With one, the function is an iterator.
     pub cursor: Option<Counter>,
@@ -61,14 +63,16 @@ impl Loops {
     pub fn new(function: Function, recursions: &HashMap<Function, u32>, manager: Manager) -> Self {
         let analyses = Analyses::new(function, manager);
         let cycle = recursions.get(&function);
-        let counters = if cycle.is_none() { Counter::all(function) } else { Vec::new() };
+        let mut counters = if cycle.is_none() { Counter::all(function) } else { Vec::new() };
         let moves_in_a_loop = |counter: Counter| {
             let within = function.blocks().filter(|&block| analyses.loop_of(block).is_some());
             within.flat_map(Block::instructions).any(|it| counter.is_moved_by(it))
         };
-        let counter = counters.iter().copied().find(|&it| it.leads_to_loads(2) && !moves_in_a_loop(it));
-        let cursor = counters.into_iter().find(|it| it.leads_to_loads(1));
-        let mut loops = Self { analyses, all: Vec::new(), counter, cursor, innermost: HashMap::new() };
+        let cursor = counters.iter().copied().find(|it| it.leads_to_loads(1));
+        counters.retain(|&it| !moves_in_a_loop(it));
+        let counter = counters.iter().copied().find(|it| it.leads_to_loads(2));
+        let mut loops =
+            Self { analyses, all: Vec::new(), counters, counter, cursor, innermost: HashMap::new() };
         let outermost =
             (cycle.is_some() || counter.is_some()).then(|| loops.add(function.entry(), None, true));
         let mut ids = HashMap::new();

@@ -176,22 +176,25 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
     let own = site.description.in_loop as LoopId;
     let look_aheads = loops.outward(own).take(1 + OUTER_LOOPS).filter_map(|id| {
         let inner = (loops.all[own].parent == Some(id)).then_some(own);
-        let slice = look_ahead::slice(facts, site.address, id, Reach::WithinEntry, inner)?;
+        let way = look_ahead::find(facts, site.address, id, Reach::WithinInvocation, inner)?;
         let past_end =
-            look_ahead::slice(facts, site.address, id, Reach::PastEnd, inner).is_some_and(|it| it.is_safe());
-        let mut feeders: Vec<_> =
-            slice.loads().iter().filter_map(|load| site_of.get(load).copied()).collect();
+            look_ahead::find(facts, site.address, id, Reach::PastEnd, inner).is_some_and(|it| it.is_safe());
+        let mut feeders: Vec<_> = way
+            .needed()
+            .filter(|it| it.reads())
+            .filter_map(|load| site_of.get(&load.source).copied())
+            .collect();
         feeders.sort_unstable();
         feeders.dedup();
         Some(LookAhead {
             in_loop: id as u32,
-            depth: slice.depth(),
+            depth: way.motion().depth,
             feeders,
-            could_fault: !slice.is_safe(),
+            could_fault: !way.is_safe(),
             past_end,
-            instructions: slice.instructions(),
-            unguarded: slice.is_unguarded(),
-            skips: slice.skips(),
+            instructions: way.instructions(),
+            unguarded: way.is_unguarded(),
+            skips: way.motion().skips,
         })
     });
     let description = &mut site.description;

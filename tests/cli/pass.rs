@@ -10,6 +10,8 @@
 //! | `// no remark: TEXT` | None has. |
 //! | `// routine: TEXT` | A scout or the companion of the function that starts here, as it prints, has the text. |
 //! | `// no routine: TEXT` | None has. |
+//! | `// look-ahead: TEXT` | Under the plan that asks for everything, a look-ahead for this line prints with the text. |
+//! | `// no look-ahead: TEXT` | None does. |
 //! | `// prefetches` | The function that starts here has a prefetch instruction. |
 //! | `// prefetches: N apart` | It has none, and the part that was moved out of it has so many. |
 //! | `// same code` | The function that starts here has exactly the plain build's machine code. |
@@ -31,6 +33,14 @@ fn routines<'a>(remarks: &'a str, line: &str) -> Vec<&'a str> {
             .any(|kind| text.starts_with(&format!("{kind} of {}:", function_name(line))))
     };
     remarks.split("remark: ").filter(is_own).collect()
+}
+
+/// The printed look-aheads of the accesses at a place.
+fn look_aheads<'a>(remarks: &'a str, place: &'a str) -> impl Iterator<Item = &'a str> {
+    let all = remarks.split("[-Rpass-analysis=forerun]\n");
+    all.filter(move |it| {
+        it.lines().any(|line| line.starts_with(place) && line.contains("remark: look-ahead"))
+    })
 }
 
 /// The assembly of the function whose definition starts on a line of source, or of a part of it.
@@ -62,8 +72,11 @@ fn check(project: &Project, name: &str) -> Vec<String> {
     prints_the_same(&format!("rm -rf profile; {cc} -fforerun-generate=profile {name} -o stage1; ./stage1"));
 
     project.write("forced.json", plans::everything(&plans::trained(project)).to_json());
-    let forced = format!("{cc} -fforerun-use=forced.json -fforerun-strict {name} -o forced");
-    prints_the_same(&format!("{forced}; FORERUN_PREFETCH=on ./forced"));
+    let forced = project.sh(&format!(
+        "{cc} -fforerun-use=forced.json -fforerun-strict -Rpass-analysis=forerun -fno-caret-diagnostics {name} -o forced"
+    ));
+    let forced = forced.succeeds().stderr;
+    prints_the_same("FORERUN_PREFETCH=on ./forced");
     prints_the_same("./forced");
 
     project.write("plan.json", plans::untimed(project, plans::DEFAULTS).to_json());
@@ -93,6 +106,8 @@ fn check(project: &Project, name: &str) -> Vec<String> {
                 ("no routine", text) => {
                     !routines(&remarks, line).iter().any(|routine| routine.contains(text))
                 }
+                ("look-ahead", text) => look_aheads(&forced, &place).any(|it| it.contains(text)),
+                ("no look-ahead", text) => !look_aheads(&forced, &place).any(|it| it.contains(text)),
                 ("prefetches", "") => count("") + count(".versions") + count(".prefetching") > 0,
                 ("prefetches", apart) => {
                     count("") + count(".versions") == 0 && format!("{} apart", count(".prefetching")) == apart

@@ -109,6 +109,91 @@ fn a_companion_does_not_stand_for_a_function_that_replaces_its_own() {
 }
 
 #[test]
+fn the_lines_that_are_fetched_are_those_that_the_program_goes_on_to_read() {
+    for_each_clang(|project| {
+        project.copy("tests/programs/accuracy");
+        project.ok(
+            "$CLANG -O2 -c main.c && forerun-cc -O2 -fforerun-generate=profile kernels.c main.o && ./a.out",
+        );
+        let mut plan = plans::everything(&plans::trained(project));
+        // The queue is too short to look ahead in, so without a scout only the prefetch on entry can serve it.
+        plan.functions.iter_mut().filter(|it| it.id.name == "follow").for_each(|it| it.scouts.clear());
+        let drivers =
+            plan.functions.iter_mut().flat_map(|it| &mut it.scouts).filter_map(|it| it.driver.as_mut());
+        drivers.for_each(|driver| driver.lanes = 32);
+        project.write("plan.json", plan.to_json());
+        let ir = project.ok("forerun-cc -O2 -fforerun-use=plan.json -S -emit-llvm kernels.c -o -");
+        let ir = ir.replace("call void @llvm.prefetch.p0(", "call void @fetched(");
+        project.write("kernels.ll", ir + "declare void @fetched(ptr, i32, i32, i32)\n");
+        // With so small an environment, `main`'s variables often lie in the stack's highest page.
+        let runs = project.ok("$CLANG -c kernels.ll && forerun-cc -fforerun-use=plan.json kernels.o main.o
+             for run in $(seq 8); do env -i FORERUN_PREFETCH=on ./a.out; done");
+        assert_eq!(runs.lines().count(), 16);
+        for (kernel, percent) in runs.lines().map(|line| line.split_once(' ').unwrap()) {
+            assert!(percent.parse::<u32>().unwrap() >= 90, "{kernel} finds {percent}% of its lines fetched");
+        }
+    });
+}
+
+#[test]
+fn a_block_that_the_loop_frees_is_not_read_again_wherever_it_lay() {
+    let project = Project::new();
+    project.write(
+        "frees.c",
+        r#"#include <malloc.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        enum { N = 1 << 14 };
+        struct node { struct node *next; long value; } spare = {&spare, 1}, *nodes[N + 1];
+        void *crumbs[N];
+        /* After the block has gone, each pointer into it is replaced just before its turn. */
+        __attribute__((noinline)) long drain(struct node **nodes, void **blocks, long n) {
+            long sum = 0;
+            for (long i = 0; i < n; i++) {
+                sum += nodes[i]->next->next->value;
+                free(blocks[i]);
+                if (i >= n / 2) nodes[i + 1] = &spare;
+            }
+            return sum;
+        }
+        int main(int in_heap, char **argv) {
+            mallopt(M_MMAP_THRESHOLD, in_heap > 1 ? 1 << 24 : 1 << 16);
+            for (long i = 0; i < N; i++) crumbs[i] = i == N / 2 ? 0 : malloc(8);
+            struct node *block = crumbs[N / 2] = malloc(8 * N * sizeof *block);
+            for (long i = 0; i < 8 * N; i++) block[i] = (struct node){block + rand() % (8 * N), i};
+            for (long i = 0; i < N; i++) nodes[i] = block[i].next;
+            printf("%ld\n", drain(nodes, crumbs, N));
+        }"#,
+    );
+    let runs = "export FORERUN_PREFETCH=on; ./a.out; ./a.out heap";
+    let expected = project.ok(&format!("forerun-cc -O2 -fforerun-generate=profile frees.c; {runs}"));
+    project.write("plan.json", plans::everything(&plans::trained(&project)).to_json());
+    let build = project.sh("forerun-cc -O2 -fforerun-use=plan.json -Rpass-analysis=forerun frees.c");
+    build.succeeds().stderr_has("scout of drain: checked");
+    assert_eq!(project.ok(runs), expected);
+}
+
+#[test]
+fn only_a_small_block_of_the_c_library_s_own_allocator_is_freed_without_a_release() {
+    let project = Project::new();
+    project.write(
+        "probe.c",
+        r#"#include <stdio.h>
+        #include <stdlib.h>
+        void *__forerun_stays_in_heap(void *function, void *block);
+        int main(void) {
+            void *small = malloc(100), *large = malloc(1 << 26);
+            void *cases[][2] = {{free, small}, {realloc, small}, {malloc, 0}, {free, large}, {puts, small}};
+            for (int i = 0; i < 5; i++) putchar(__forerun_stays_in_heap(cases[i][0], cases[i][1]) ? 'y' : 'n');
+        }"#,
+    );
+    project.write("plan.json", forerun_profile::plan::Plan::default().to_json());
+    let answers =
+        |flags| project.ok(&format!("forerun-cc {flags} -fforerun-use=plan.json probe.c && ./a.out"));
+    assert_eq!(["-O2", "-fsanitize=thread"].map(answers), ["yyynn", "nnnnn"]);
+}
+
+#[test]
 fn a_process_at_its_limit_of_mappings_takes_no_hole_for_readable() {
     let project = Project::new();
     project.write(

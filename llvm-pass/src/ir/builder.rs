@@ -245,6 +245,15 @@ impl Builder {
         Value(llvm!(LLVMBuildIntToPtr(self.raw, word.0, self.pointer.0, UNNAMED)))
     }
 
+    /// An integer or a pointer, moved on by a word.
+    pub fn move_on(&self, value: Value, by: Value) -> Value {
+        if value.ty().is_pointer() {
+            self.offset(value, by)
+        } else {
+            self.add(value, self.resize(by, value.ty(), true))
+        }
+    }
+
     /// A pointer some bytes on, which need not stay within its object.
     pub fn offset(&self, pointer: Value, mut bytes: Value) -> Value {
         Value(llvm!(LLVMBuildGEP2(

@@ -150,6 +150,11 @@ impl Module {
         )
     }
 
+    /// A constant word.
+    pub fn number(&self, number: u64) -> Value {
+        Value(self.0.get_context().i64_type().const_int(number, false).as_value_ref())
+    }
+
     /// The bytes that a value of a storable type takes.
     pub fn size_of(&self, ty: Type) -> u64 {
         assert!(ty.is_storable());

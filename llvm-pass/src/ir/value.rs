@@ -29,6 +29,11 @@ impl Value {
         Self::new(llvm!(LLVMIsAInstruction(self.0))).map(|_| llvm!(LLVMGetInstructionOpcode(self.0)))
     }
 
+    /// An instruction's opcode as a word, such as `add`.
+    pub fn operation(self) -> String {
+        self.opcode().map(|it| format!("{it:?}").replace("LLVM", "").to_lowercase()).unwrap_or_default()
+    }
+
     pub fn is(self, opcode: Opcode) -> bool {
         self.opcode() == Some(opcode)
     }

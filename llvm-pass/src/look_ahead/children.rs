@@ -3,11 +3,11 @@
 //! The links are fields of one node, and are read before the search has chosen among them. That is safe where the
 //! program is sure to access the node before it can free it, exit or hang, and all those fields lie in one page.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use super::safety::PAGE;
+use super::expression::{Expression, Id, Motion, Node, Op, Proof, Start};
 use crate::facts::{self, Facts, around, is_harmless};
-use crate::ir::{Block, Builder, Likely, Opcode, Predicate, Type, Value};
+use crate::ir::{Block, Opcode, Type, Value};
 use crate::loops::LoopId;
 
 /// A longer computation, done for each link, costs more than the miss that it hides.
@@ -17,26 +17,17 @@ const MOST_LINKS: usize = 4;
 /// The farthest that a field may lie from the node's address.
 const WIDEST_NODE: i64 = 256;
 
-/// How to compute a value of the next iteration.
-#[derive(Clone)]
-enum Future {
-    /// It is this value of the present one, or is taken to be.
-    Same(Value),
-    /// It is the link.
-    Link,
-    Computed(Value, Vec<Future>),
-}
-
 /// The way to a site's address at each of the nodes that may come next.
 pub struct Children {
-    address: Future,
-    offset: i64,
+    /// It leads to an object, and the address lies so many bytes into that.
+    pub expression: Expression,
+    pub(super) offset: i64,
     /// The present node, the offsets of its links, and their type.
-    node: Value,
-    links: Vec<i64>,
-    ty: Type,
+    pub(super) node: Value,
+    pub(super) links: Vec<i64>,
+    pub(super) ty: Type,
     /// The offsets of the first and the last byte that have to share a page.
-    extent: (i64, i64),
+    pub(super) extent: (i64, i64),
     /// The instruction before which it goes.
     pub place: Value,
 }
@@ -46,6 +37,7 @@ struct Search<'a> {
     id: LoopId,
     /// The choice among links that has been met, with its node and offsets.
     choice: Option<(Value, Value, BTreeSet<i64>)>,
+    nodes: Vec<Node>,
     room: usize,
 }
 
@@ -66,27 +58,37 @@ fn links(value: Value, depth: u32) -> Option<(Value, BTreeSet<i64>)> {
 }
 
 impl Search<'_> {
+    fn add(&mut self, source: Value, op: Op, operands: Vec<Id>) -> Id {
+        let motion = Motion { varies: true, ..Motion::default() };
+        // A link keeps this proof only if `find` gets to its end.
+        let proof = if matches!(op, Op::Link) { Proof::SamePage } else { Proof::Harmless };
+        self.nodes.push(Node { proof, ..Node::new(source, op, operands, motion) });
+        self.nodes.len() - 1
+    }
+
     /// `is_next` says whether `value` is one of the next iteration, and not of the present one.
-    fn future(&mut self, value: Value, is_next: bool) -> Option<Future> {
+    fn slice(&mut self, value: Value, is_next: bool) -> Option<Id> {
         let (loops, a_loop) = (self.facts.loops, &self.facts.loops.all[self.id]);
         if !loops.computes(self.id, value) {
-            return Some(Future::Same(value));
+            return Some(self.add(value, Op::Fixed, Vec::new()));
         }
         self.room = self.room.checked_sub(1)?;
         if value.is(Opcode::LLVMPHI) && value.block() == Some(a_loop.header) {
             let next = value.incoming_from(a_loop.form?.1).filter(|_| is_next);
             let (choice, room) = (self.choice.clone(), self.room);
-            return next.and_then(|next| self.future(next, false)).or_else(|| {
+            return next.and_then(|next| self.slice(next, false)).or_else(|| {
                 (self.choice, self.room) = (choice, room);
-                Some(Future::Same(value))
+                Some(self.add(value, Op::Present, Vec::new()))
             });
         }
         if let Some((node, offsets)) = links(value, 3).filter(|it| !is_next && it.1.len() > 1) {
-            return (self.choice.get_or_insert((value, node, offsets)).0 == value).then_some(Future::Link);
+            let is_the_choice = self.choice.get_or_insert((value, node, offsets)).0 == value;
+            return is_the_choice.then(|| self.add(value, Op::Link, Vec::new()));
         }
         (facts::can_repeat(value) && !facts::may_raise(value)).then_some(())?;
-        let operands = value.operands().into_iter().map(|operand| self.future(operand, is_next));
-        Some(Future::Computed(value, operands.collect::<Option<_>>()?))
+        let operands =
+            value.operands().into_iter().map(|it| self.slice(it, is_next)).collect::<Option<_>>()?;
+        Some(self.add(value, Op::Compute, operands))
     }
 
     /// The bytes of a node that the program is sure to access some of, from an instruction on and in this iteration.
@@ -124,9 +126,9 @@ impl Children {
     pub fn find(facts: &Facts, address: Value, id: LoopId) -> Option<Self> {
         let loops = facts.loops;
         let (_, latch) = loops.all[id].form?;
-        let mut search = Search { facts, id, choice: None, room: MOST_VALUES };
+        let mut search = Search { facts, id, choice: None, nodes: Vec::new(), room: MOST_VALUES };
         let (object, offset, _) = around(address);
-        let address = search.future(object, true)?;
+        let address = search.slice(object, true)?;
         let (link, node, offsets) = search.choice.clone().filter(|it| it.2.len() <= MOST_LINKS)?;
         let size = if link.ty().is_pointer() {
             8
@@ -143,7 +145,14 @@ impl Children {
         let (place, sure) = places.find_map(|place| Some((place, search.sure_accesses(place, node)?)))?;
         let extent = (sure.0.min(*offsets.first()?), sure.1.max(offsets.last()?.saturating_add(size - 1)));
         (extent.0 >= -WIDEST_NODE && extent.1 <= WIDEST_NODE).then(|| Self {
-            address,
+            expression: Expression {
+                in_loop: id,
+                is_sure: false,
+                start: Start::Ahead,
+                nodes: search.nodes,
+                address,
+                inner_test: None,
+            },
             offset,
             node,
             links: offsets.into_iter().collect(),
@@ -155,52 +164,6 @@ impl Children {
 
     /// About how many instructions it takes.
     pub fn instructions(&self) -> u32 {
-        fn of(future: &Future) -> u32 {
-            if let Future::Computed(_, operands) = future {
-                1 + operands.iter().map(of).sum::<u32>()
-            } else {
-                0
-            }
-        }
-        self.links.len() as u32 * (2 + of(&self.address))
-    }
-
-    /// Writes the look-aheads that have one place, at the end of an open block. Each hands its addresses to the
-    /// function that comes with it.
-    pub fn emit(builder: &Builder, all: &[(&Self, impl Fn(Value))]) {
-        let mut open: Vec<_> = all.iter().collect();
-        while let Some(&&(first, _)) = open.first() {
-            let together: Vec<_> = open
-                .extract_if(.., |(it, _)| (it.node, it.extent, it.ty) == (first.node, first.extent, first.ty))
-                .collect();
-            let node = builder.freeze(first.node);
-            let start = builder.to_word(builder.field(node, first.extent.0 as usize));
-            let room = builder.number(PAGE - first.extent.0.abs_diff(first.extent.1));
-            let fits =
-                builder.compare(Predicate::LLVMIntULT, builder.and(start, builder.number(PAGE - 1)), room);
-            builder.when(fits, Likely::NearlyAlways, || {
-                let mut read = HashMap::new();
-                for (children, prefetch) in together {
-                    for &offset in &children.links {
-                        let load = || builder.opaque_load(first.ty, builder.field(node, offset as usize));
-                        let object =
-                            value(builder, &children.address, *read.entry(offset).or_insert_with(load));
-                        prefetch(builder.field(object, children.offset as usize));
-                    }
-                }
-            });
-        }
-    }
-}
-
-fn value(builder: &Builder, future: &Future, link: Value) -> Value {
-    match future {
-        Future::Same(value) => *value,
-        Future::Link => link,
-        Future::Computed(source, operands) => facts::repeat(
-            builder,
-            *source,
-            operands.iter().map(|operand| value(builder, operand, link)).collect(),
-        ),
+        self.links.len() as u32 * (2 + self.expression.instructions())
     }
 }

@@ -1,11 +1,10 @@
-//! Finds the computation that gives an address in a later iteration of a loop.
+//! Finds the values that lead to an address in a later iteration of a loop.
 
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::HashMap;
 
+use super::expression::{Condition, Expression, Id, Motion, Node, Op, Start};
 use super::recurrence::Recurrence;
-use super::safety::Proof;
-use crate::facts::{self, Facts, base_of, has_tagged_memory};
+use crate::facts::{self, Facts, base_of, in_one_array, stores_beside};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::LoopId;
 
@@ -15,206 +14,27 @@ const MOST_VALUES: usize = 96;
 const DEEPEST: u32 = 4;
 /// Enough for an append that stands behind a condition in an inner loop.
 const MOST_JOINS: u32 = 5;
-/// Enough for a partition into three.
-const MOST_REFILLS: usize = 2;
+/// The most other starts of one address. Enough for a partition into three.
+const MOST_STARTS: usize = 2;
 
-/// How far a look-ahead may go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reach {
-    /// To the loop's last iteration, if that is known.
-    WithinEntry,
-    /// On past it, as if the loop went on.
-    PastEnd,
-}
+const VARIES: Motion = Motion { varies: true, inner: false, irregular: false, skips: false, depth: 0 };
+const JUMPS: Motion = Motion { irregular: true, ..VARIES };
 
-/// A value of the loop, and how to compute it for a later iteration.
-#[derive(Debug)]
-pub struct Node {
-    pub source: Value,
-    pub how: How,
-    pub traits: Traits,
-}
-
-/// A branch's test, and the outcome that is wanted.
-pub type Condition = (Rc<Node>, bool);
-
-#[derive(Debug)]
-pub enum How {
-    /// It is computed before the loop.
-    Fixed,
-    /// It is a phi that advances by a step, which is computed in the preheader if none is given.
-    Stepped(Option<i64>),
-    /// It is a phi that holds what the iteration before computed.
-    Carried(Rc<Node>),
-    /// It is a phi of a recurrence, of which a copy runs ahead.
-    Recurrent(Recurrence),
-    /// It is an inner loop's counter, with this start and step.
-    Inner(Rc<Node>, i64),
-    /// It is this other value.
-    Same(Rc<Node>),
-    /// It is an operation on these operands.
-    Computed(Vec<Rc<Node>>),
-    /// It is loaded from this address.
-    Loaded(Rc<Node>, Proof<Rc<Node>>),
-    /// It is reloaded from one place: take what was last read there, advanced by this step.
-    Remembered(i64),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traits {
-    /// It may differ from what the program will compute.
-    pub guessed: bool,
-    /// It changes from one iteration of the loop to the next.
-    pub varies: bool,
-    /// It changes from one iteration of the inner loop to the next.
-    pub inner: bool,
-    /// It may change by much, so that it leaves its page.
-    pub irregular: bool,
-    /// It rests on a counter that skips by amounts which are not known, and are taken to be one.
-    pub skips: bool,
-    /// Some load or some floating-point operation has no proof.
-    pub unproved: bool,
-    /// The longest chain of loads whose addresses vary.
-    pub depth: u32,
-}
-
-impl Traits {
-    fn with(self, other: Self) -> Self {
-        Self {
-            guessed: self.guessed || other.guessed,
-            varies: self.varies || other.varies,
-            inner: self.inner || other.inner,
-            irregular: self.irregular || other.irregular,
-            skips: self.skips || other.skips,
-            unproved: self.unproved || other.unproved,
-            depth: self.depth.max(other.depth),
-        }
-    }
-}
-
-impl Node {
-    /// Whether it moves, and through few enough loads.
-    fn is_within_reach(&self) -> bool {
-        self.traits.varies && self.traits.depth <= DEEPEST
-    }
-
-    pub fn children(&self) -> Vec<&Rc<Node>> {
-        match &self.how {
-            How::Fixed | How::Stepped(_) | How::Recurrent(_) | How::Remembered(_) => Vec::new(),
-            How::Carried(node) | How::Inner(node, _) | How::Same(node) => vec![node],
-            How::Computed(operands) => operands.iter().collect(),
-            How::Loaded(address, Proof::Reached(conditions)) => {
-                conditions.iter().map(|(condition, _)| condition).chain([address]).collect()
-            }
-            How::Loaded(address, _) => vec![address],
-        }
-    }
-}
-
-/// The way to one address.
-#[derive(Debug)]
-pub struct Slice {
-    pub address: Rc<Node>,
-    /// Whether the look-ahead must stop at the loop's last iteration.
-    pub clamped: bool,
-    /// The inner loop's test, and the outcome with which it goes on.
-    pub inner_test: Option<Condition>,
-    /// The load that it starts from, if it is one of the [`refills`].
-    pub refill: Option<Value>,
-}
-
-impl Slice {
-    fn new(address: Rc<Node>, inner_test: Option<Condition>) -> Self {
-        let mut slice = Self { address, clamped: false, inner_test, refill: None };
-        slice.clamped =
-            slice.nodes().iter().any(|node| matches!(node.how, How::Loaded(_, Proof::Reached(_))));
-        slice
-    }
-
-    pub fn is_safe(&self) -> bool {
-        !self.address.traits.unproved
-    }
-
-    pub fn skips(&self) -> bool {
-        self.address.traits.skips
-    }
-
-    pub fn depth(&self) -> u32 {
-        self.address.traits.depth
-    }
-
-    /// About how many instructions it takes, with its guards and with noting what they rest on.
-    pub fn instructions(&self) -> u32 {
-        let of = |node: &Rc<Node>| match &node.how {
-            How::Fixed | How::Same(_) => 0,
-            How::Computed(_) if !node.traits.varies && !node.traits.inner => 0,
-            How::Loaded(_, Proof::Reached(conditions)) => 1 + 2 * conditions.len() as u32,
-            How::Loaded(_, Proof::SamePage) => 4,
-            How::Loaded(..) => 7,
-            How::Recurrent(recurrence) => recurrence.instructions(),
-            _ => 1,
-        };
-        self.nodes().into_iter().map(of).sum()
-    }
-
-    /// Whether it rests on nothing that the loop's own accesses have shown, so that it may run outside the loop.
-    pub fn is_unguarded(&self) -> bool {
-        let watches = |node: &Rc<Node>| match &node.how {
-            How::Loaded(_, proof) => !matches!(proof, Proof::Reached(_)),
-            how => matches!(how, How::Remembered(_) | How::Recurrent(_)),
-        };
-        !self.nodes().into_iter().any(watches)
-    }
-
-    /// Every node once, in a fixed order.
-    pub fn nodes(&self) -> Vec<&Rc<Node>> {
-        let mut open: Vec<_> = self.inner_test.iter().map(|(test, _)| test).chain([&self.address]).collect();
-        let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
-        while let Some(node) = open.pop() {
-            if seen.insert(Rc::as_ptr(node)) {
-                open.extend(node.children());
-                nodes.push(node);
-            }
-        }
-        nodes
-    }
-
-    /// The program's loads that it repeats.
-    pub fn loads(&self) -> Vec<Value> {
-        self.nodes()
-            .into_iter()
-            .filter(|node| matches!(node.how, How::Loaded(..)))
-            .map(|node| node.source)
-            .collect()
-    }
-}
-
-/// The way to `address` in a later iteration of loop `id`, if it has one and the address moves there.
-///
-/// An address in an inner loop is that of the first iteration. Given that loop as `inner`, it is that
-/// of each iteration, where this is safe.
+/// The way to `address`, if it moves in loop `id`. Given an `inner` loop, it goes through that loop's iterations too.
 pub fn slice(
     facts: &Facts,
     address: Value,
     id: LoopId,
-    reach: Reach,
+    is_sure: bool,
     inner: Option<LoopId>,
-) -> Option<Slice> {
-    facts.loops.all[id].form?;
-    let certain = reach == Reach::WithinEntry && facts.completes(id);
-    let attempt = |inner: Option<LoopId>| {
-        let mut slicer = Slicer { inner, ..Slicer::new(facts, id, certain) };
-        let address = slicer.node(address).filter(|node| node.is_within_reach())?;
-        let inner_test = inner.filter(|_| address.traits.inner).and_then(|inner| slicer.inner_test(inner));
-        Some(Slice::new(address, inner_test))
-    };
-    inner.and_then(|inner| attempt(Some(inner))).filter(Slice::is_safe).or_else(|| attempt(None))
+) -> Option<Expression> {
+    Slicer { is_sure, inner, ..Slicer::new(facts, id) }.finish(address, Start::Ahead)
 }
 
-/// Other ways to the address of a slice. Where a loop puts a new element into a place and then looks at that
-/// place again, as a partition does, the address comes from wherever the new elements do.
-pub fn refills(facts: &Facts, slice: &Slice, id: LoopId) -> Vec<Slice> {
-    let may_stay = |node: &&Rc<Node>| matches!(&node.how, How::Loaded(place, _) if place.traits.guessed && place.traits.depth == 0);
+/// Where a loop puts a new element into a place and then looks at that place again, as a partition does, the address
+/// comes from wherever the new elements do.
+pub fn refills(facts: &Facts, ahead: &Expression) -> Vec<Expression> {
+    let id = ahead.in_loop;
     let sources = |load: Value| {
         let stores = facts.loops.all[id].instructions();
         let stores = stores.filter(move |it| it.is(Opcode::LLVMStore) && it.operand(1) == load.operand(0));
@@ -227,65 +47,113 @@ pub fn refills(facts: &Facts, slice: &Slice, id: LoopId) -> Vec<Slice> {
         values.filter(is_source).map(move |source| (load, source))
     };
     let way = |(load, source): (Value, Value)| {
-        let mut slicer = Slicer::new(facts, id, false);
-        let instead = slicer.node(source).filter(|node| node.traits.varies)?;
+        let mut slicer = Slicer::new(facts, id);
+        let instead = slicer.node(source).filter(|&node| slicer.nodes[node].motion.varies)?;
         slicer.known.insert(load, Some(instead));
-        let address = slicer.node(slice.address.source).filter(|node| node.traits.depth <= DEEPEST)?;
-        Some(Slice { refill: Some(source), ..Slice::new(address, None) })
+        slicer.finish(ahead[ahead.address].source, Start::Refill(source))
     };
-    let places = slice.nodes().into_iter().filter(may_stay);
-    places.flat_map(|node| sources(node.source)).filter_map(way).take(MOST_REFILLS).collect()
+    let is_first = |node: &&Node| matches!(node.op, Op::Load) && node.motion.depth == 1;
+    let may_stay = ahead.needed().filter(is_first).filter(|load| !ahead[load.operands[0]].is_exact);
+    may_stay.flat_map(|load| sources(load.source)).filter_map(way).take(MOST_STARTS).collect()
+}
+
+/// Where a loop adds to the queue that it reads, an address that follows from an element alone is known as soon as
+/// that element is stored.
+pub fn enqueues(facts: &Facts, address: Value, id: LoopId) -> Vec<Expression> {
+    let a_loop = &facts.loops.all[id];
+    let stores = |dequeue: Value| {
+        // One that moves an element within the array, as in a heap, adds none.
+        let is_new = move |element: Value| element.ty() == dequeue.ty() && !in_one_array(element, dequeue);
+        let adds = move |store: &Value| stores_beside(*store, dequeue) && is_new(store.operand(0));
+        a_loop.instructions().filter(adds).map(move |store| (store, dequeue))
+    };
+    let way = |(store, dequeue): (Value, Value)| {
+        let mut slicer = Slicer::new(facts, id);
+        let element = slicer.add(Node::new(store.operand(0), Op::Present, Vec::new(), JUMPS));
+        slicer.known.insert(dequeue, Some(element));
+        let way = slicer.finish(address, Start::Enqueue { store, dequeue })?;
+        let follows = |node: &Node| matches!(node.op, Op::Present | Op::Compute) || !node.motion.moves();
+        let needs_nothing_else = way.needed().all(follows);
+        needs_nothing_else.then_some(way)
+    };
+    let mut slicer = Slicer::new(facts, id);
+    if !a_loop.is_counted && a_loop.form.is_some() {
+        slicer.node(address);
+    }
+    let is_element = |load: &Value| {
+        load.is_simple_load() && load.operand(0).without_constant_offsets().0 != base_of(load.operand(0))
+    };
+    let dequeues = slicer.nodes.iter().filter(|node| !node.operands.is_empty()).map(|node| node.source);
+    dequeues.filter(is_element).flat_map(stores).filter_map(way).take(MOST_STARTS).collect()
 }
 
 struct Slicer<'a> {
     facts: &'a Facts<'a>,
     id: LoopId,
-    /// Whether [`Proof::Reached`] is on offer.
-    certain: bool,
+    /// See [`Expression::is_sure`].
+    is_sure: bool,
     inner: Option<LoopId>,
-    /// A value maps to none while it is being sliced, which cuts off cycles.
-    known: HashMap<Value, Option<Rc<Node>>>,
+    nodes: Vec<Node>,
+    /// A value of the loop maps to none while it is being sliced, which cuts off cycles.
+    known: HashMap<Value, Option<Id>>,
 }
 
 impl<'a> Slicer<'a> {
-    fn new(facts: &'a Facts<'a>, id: LoopId, certain: bool) -> Self {
-        Self { facts, id, certain, inner: None, known: HashMap::new() }
+    fn new(facts: &'a Facts<'a>, id: LoopId) -> Self {
+        Self { facts, id, is_sure: false, inner: None, nodes: Vec::new(), known: HashMap::new() }
     }
 
-    fn node(&mut self, source: Value) -> Option<Rc<Node>> {
+    fn finish(mut self, address: Value, start: Start) -> Option<Expression> {
+        let address = self.node(address)?;
+        let motion = Some(self.nodes[address].motion).filter(|it| it.varies && it.depth <= DEEPEST)?;
+        let inner_test = self.inner.filter(|_| motion.inner).and_then(|inner| self.inner_test(inner));
+        Some(Expression {
+            in_loop: self.id,
+            is_sure: self.is_sure,
+            start,
+            nodes: self.nodes,
+            address,
+            inner_test,
+        })
+    }
+
+    fn add(&mut self, node: Node) -> Id {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// A node that moves as its operands do.
+    fn of(&self, source: Value, op: Op, operands: Vec<Id>) -> Node {
+        let motion = operands.iter().fold(Motion::default(), |all, &it| all.with(self.nodes[it].motion));
+        Node::new(source, op, operands, motion)
+    }
+
+    fn node(&mut self, source: Value) -> Option<Id> {
         if !self.facts.loops.computes(self.id, source) {
-            return Some(Rc::new(Node { source, how: How::Fixed, traits: Traits::default() }));
+            return Some(self.add(self.of(source, Op::Fixed, Vec::new())));
         }
-        if let Some(known) = self.known.get(&source) {
-            return known.clone();
+        if let Some(&known) = self.known.get(&source) {
+            return known;
         }
         if self.known.len() >= MOST_VALUES {
             return None;
         }
         self.known.insert(source, None);
-        let (how, traits) = match source.opcode()? {
+        let node = match source.opcode()? {
             Opcode::LLVMPHI => self.phi(source),
             Opcode::LLVMLoad => self.load(source),
             _ => self.operation(source),
         }?;
-        let node = Rc::new(Node { source, how, traits });
-        self.known.insert(source, Some(node.clone()));
-        Some(node)
+        let id = self.add(node);
+        self.known.insert(source, Some(id));
+        Some(id)
     }
 
-    fn operation(&mut self, source: Value) -> Option<(How, Traits)> {
-        let always_safe = facts::can_repeat(source);
-        if !(always_safe || self.certain && facts::can_repeat_exactly(source)) {
-            return None;
-        }
-        let operands: Vec<_> =
-            source.operands().into_iter().map(|it| self.node(it)).collect::<Option<_>>()?;
-        let mut traits = operands.iter().fold(Traits::default(), |all, operand| all.with(operand.traits));
-        // Only a repeated load makes the look-ahead stop at the last iteration.
-        let is_exact = self.certain && !traits.guessed && traits.depth > 0;
-        let is_reached = || is_exact && self.facts.always_runs(self.id, source);
-        (always_safe || is_reached()).then_some(())?;
-        traits.unproved |= facts::may_raise(source) && !is_reached();
+    fn operation(&mut self, source: Value) -> Option<Node> {
+        let is_sure_call = || facts::can_repeat_exactly(source) && self.facts.always_runs(self.id, source);
+        (facts::can_repeat(source) || self.is_sure && is_sure_call()).then_some(())?;
+        let operands = source.operands().into_iter().map(|it| self.node(it)).collect::<Option<_>>()?;
+        let mut node = self.of(source, Op::Compute, operands);
         use Opcode::*;
         let gentle = match source.opcode()? {
             LLVMGetElementPtr | LLVMAdd | LLVMSub | LLVMSExt | LLVMZExt | LLVMTrunc | LLVMOr | LLVMAnd
@@ -296,80 +164,52 @@ impl<'a> Slicer<'a> {
             }
             _ => false,
         };
-        traits.irregular |= !gentle && traits.varies;
-        traits.guessed |= !facts::repeats_exactly(source);
-        Some((How::Computed(operands), traits))
+        node.motion.irregular |= !gentle && node.motion.varies;
+        Some(node)
     }
 
-    fn phi(&mut self, source: Value) -> Option<(How, Traits)> {
+    fn phi(&mut self, source: Value) -> Option<Node> {
         let (loops, block) = (self.facts.loops, source.block()?);
         let own = loops.of(block)?;
-        let guessed = Traits { guessed: true, ..Traits::default() };
         if loops.all[own].header != block {
-            // After a branch or an inner loop, any one of the possible values makes a guess.
-            let nodes: Vec<_> =
+            let ways: Vec<_> =
                 source.incoming().into_iter().filter_map(|(value, _)| self.node(value)).collect();
-            let node = nodes.iter().find(|node| node.traits.varies).or(nodes.first())?;
-            let exact = self.certain && self.facts.leaves_at_once(self.id, block);
-            return Some((
-                How::Same(node.clone()),
-                if exact { node.traits } else { node.traits.with(guessed) },
-            ));
+            let way = ways.iter().find(|&&way| self.nodes[way].motion.varies).or(ways.first())?;
+            return Some(self.of(source, Op::Join, vec![*way]));
         }
         let (preheader, latch) = loops.all[own].form?;
-        let step = loops.analyses.step(source, block);
+        let step = loops.analyses.step(source, block).filter(|_| is_scalar(source));
         if own != self.id {
             let start = self.node(source.incoming_from(preheader)?)?;
-            let traits = start.traits;
+            let first = self.of(source, Op::First, vec![start]);
             return Some(match step {
-                Some(Step::Constant(step)) if self.inner == Some(own) && is_scalar(source) => {
-                    (How::Inner(start, step), Traits { inner: true, ..traits.with(guessed) })
+                Some(Step::Constant(step)) if self.inner == Some(own) => {
+                    Node { op: Op::Inner(step), motion: Motion { inner: true, ..first.motion }, ..first }
                 }
-                _ => (How::Same(start), traits),
+                _ => first,
             });
         }
-        let varies = Traits { varies: true, ..Traits::default() };
-        let next = source.incoming_from(latch)?;
+        let leaf = |op, motion| Some(Node::new(source, op, Vec::new(), motion));
         match step {
-            Some(Step::Constant(step)) if is_scalar(source) => Some((How::Stepped(Some(step)), varies)),
-            Some(Step::Invariant) if is_scalar(source) && loops.analyses.can_expand(block, Some(source)) => {
-                Some((How::Stepped(None), Traits { irregular: true, ..varies }))
+            Some(Step::Constant(step)) => return leaf(Op::Counter(Some(step)), VARIES),
+            Some(Step::Invariant) if loops.analyses.can_expand(block, Some(source)) => {
+                return leaf(Op::Counter(None), JUMPS);
             }
-            _ => match self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
-                Some(step) => Some((How::Stepped(Some(step)), varies.with(guessed))),
-                None => {
-                    if let Some(recurrence) = Recurrence::find(loops, own, source) {
-                        return Some((
-                            How::Recurrent(recurrence),
-                            Traits { irregular: true, ..varies.with(guessed) },
-                        ));
-                    }
-                    // A value is exact only under the conditions of its block, which the next iteration knows nothing of.
-                    let unconditional = |block| {
-                        !self.certain || self.facts.conditions(self.id, block).is_some_and(|it| it.is_empty())
-                    };
-                    let guessed =
-                        !next.block().filter(|_| loops.computes(self.id, next)).is_none_or(unconditional);
-                    let Some(next) = self.node(next) else {
-                        if source.ty().bits().is_some() && is_scalar(source) && adds_to(next, source) {
-                            return Some((
-                                How::Stepped(Some(1)),
-                                Traits { skips: true, guessed: true, ..varies },
-                            ));
-                        }
-                        // Such as the base of an array that the loop now and then reallocates.
-                        let stays = is_scalar(source) && may_be(next, source, MOST_JOINS);
-                        return stays.then_some((
-                            How::Stepped(Some(0)),
-                            Traits { guessed: true, ..Traits::default() },
-                        ));
-                    };
-                    Some((
-                        How::Carried(next.clone()),
-                        next.traits.with(Traits { guessed, ..Traits::default() }),
-                    ))
-                }
-            },
+            _ => {}
+        }
+        let next = source.incoming_from(latch)?;
+        if let Some(step) = self.usual_step(next, &|value| value == source).filter(|_| is_scalar(source)) {
+            leaf(Op::UsualStep(step), VARIES)
+        } else if let Some(recurrence) = Recurrence::find(loops, own, source) {
+            leaf(Op::Recurrent(recurrence), JUMPS)
+        } else if let Some(next) = self.node(next) {
+            Some(self.of(source, Op::Carried, vec![next]))
+        } else if source.ty().bits().is_some() && is_scalar(source) && adds_to(next, source) {
+            leaf(Op::UsualStep(1), Motion { skips: true, ..VARIES })
+        } else {
+            // Such as the base of an array that the loop now and then reallocates.
+            leaf(Op::UsualStep(0), Motion::default())
+                .filter(|_| is_scalar(source) && may_be(next, source, MOST_JOINS))
         }
     }
 
@@ -413,46 +253,30 @@ impl<'a> Slicer<'a> {
         None
     }
 
-    fn load(&mut self, source: Value) -> Option<(How, Traits)> {
+    fn load(&mut self, source: Value) -> Option<Node> {
         let (pointer, _) = source.ordinary_access().filter(|&(_, size)| size <= facts::WIDEST_LOAD)?;
         source.is_simple_load().then_some(())?;
         let address = self.node(pointer)?;
-        let moves = address.traits.varies || address.traits.inner;
-        let conditions = self.conditions(source.block()?).filter(|_| !address.traits.guessed);
-        let exact = conditions.is_some() && self.facts.keeps_its_value(self.id, source);
-        if !moves && !exact {
-            let step = self.step_in_memory(source).unwrap_or(0);
-            return Some((
-                How::Remembered(step),
-                Traits { guessed: true, varies: step != 0, ..Traits::default() },
-            ));
-        }
-        let base = base_of(pointer);
-        let base_stays = self.node(base).is_some_and(|node| !node.traits.varies && !node.traits.inner);
-        let proof = match conditions {
-            Some(conditions) => Proof::Reached(conditions),
-            None if has_tagged_memory(source) => Proof::Missing,
-            None if !address.traits.irregular && !address.traits.inner => Proof::SamePage,
-            None if base_stays && base != base.ty().zero() => Proof::Between,
-            None => Proof::Missing,
+        let (op, motion) = match self.nodes[address].motion {
+            motion if motion.moves() => {
+                (Op::Load, Motion { irregular: true, depth: motion.depth + 1, ..motion })
+            }
+            _ => {
+                let step = self.step_in_memory(source).unwrap_or(0);
+                (Op::Reload(step), Motion { varies: step != 0, ..Motion::default() })
+            }
         };
-        let traits = Traits {
-            guessed: !exact,
-            irregular: moves,
-            unproved: address.traits.unproved || matches!(proof, Proof::Missing),
-            depth: address.traits.depth + u32::from(moves),
-            ..address.traits
-        };
-        Some((How::Loaded(address, proof), traits))
+        Some(Node {
+            conditions: self.conditions(source.block()?),
+            ..Node::new(source, op, vec![address], motion)
+        })
     }
 
-    /// The exact conditions under which the program will run a block.
+    /// The conditions under which the program will run a block.
     fn conditions(&mut self, block: Block) -> Option<Vec<Condition>> {
-        self.certain.then_some(())?;
+        self.is_sure.then_some(())?;
         let conditions = self.facts.conditions(self.id, block)?.into_iter();
-        conditions
-            .map(|(test, outcome)| Some((self.node(test).filter(|node| !node.traits.guessed)?, outcome)))
-            .collect()
+        conditions.map(|(test, outcome)| Some((self.node(test)?, outcome))).collect()
     }
 
     /// The step of a counter that lives in memory, such as a queue's head in its structure.
@@ -467,9 +291,8 @@ impl<'a> Slicer<'a> {
     fn inner_test(&mut self, inner: LoopId) -> Option<Condition> {
         let a_loop = &self.facts.loops.all[inner];
         let latch = a_loop.form?.1;
-        let test = self
-            .node(latch.terminator().condition()?)
-            .filter(|test| test.traits.inner && !test.traits.unproved)?;
+        let test =
+            self.node(latch.terminator().condition()?).filter(|&test| self.nodes[test].motion.inner)?;
         Some((test, latch.successors()[0] == a_loop.header))
     }
 }

@@ -15,7 +15,7 @@ use forerun_profile::plan::{self, Decision, Generator, LookAhead, Plan, Reason};
 use crate::facts::Facts;
 use crate::identity;
 use crate::ir::{Function, Remark, Value, Word, remark};
-use crate::look_ahead::{self, Children, Length, Reach, Request};
+use crate::look_ahead::{self, Children, Expression, Length, Placed, Reach};
 use crate::loops::{self, LoopId, Loops};
 use crate::scout::Scouts;
 use crate::sites::landmark;
@@ -174,6 +174,16 @@ fn apply(
         let Some(trigger) = scouts.scout(scout, driver) else { continue };
         let region =
             Region::of(&mut regions, outermost(own_choice), loops.all[trigger.in_loop].header.start());
+        for (number, site) in planned.sites.iter().enumerate().filter(|it| scout.sites.contains(&it.1.access))
+        {
+            let access = accesses.get(site.access as usize).copied().flatten();
+            let (Decision::Prefetch(prefetch), Some(access)) = (&site.decision, access) else { continue };
+            let (offset, look_aheads) =
+                (layout.offset(index, number), on_entry(&facts, access, trigger.in_loop));
+            if matches!(prefetch.generator, Generator::Scout { .. }) && !look_aheads.is_empty() {
+                region.tasks.push(Task { access, prefetch, offset, look_aheads, children: None });
+            }
+        }
         region.scouts.push(ScoutTask { trigger, driver, offset });
     }
     regions.iter_mut().for_each(|region| region.survey(&loops, plan));
@@ -216,7 +226,27 @@ fn switched_loop(loops: &Loops, own: LoopId, out: u32) -> Result<LoopId, Reason>
 /// The way to a site's next nodes, if it asks for that.
 fn children(facts: &Facts, access: Value, prefetch: &plan::Prefetch) -> Result<Option<Children>, Reason> {
     let find = || Children::find(facts, access.access()?.0, facts.loops.of(access.block()?)?);
-    (prefetch.generator == Generator::Children).then(|| find().ok_or(Reason::PlanMismatch)).transpose()
+    let found = (prefetch.generator == Generator::Children)
+        .then(|| find().ok_or(Reason::PlanMismatch))
+        .transpose()?;
+    found.iter().for_each(|children| explain(access, &children.expression));
+    Ok(found)
+}
+
+/// The look-aheads that fetch for a site of loop `id` when an element joins the queue that the loop works through.
+/// Other look-aheads and scouts see only the elements that were there when they ran.
+fn on_entry(facts: &Facts, access: Value, id: LoopId) -> Vec<Placed> {
+    let is_own = access.block().and_then(|it| facts.loops.of(it)) == Some(id);
+    let address = access.ordinary_access().filter(|_| is_own);
+    let all = address.into_iter().flat_map(|(address, _)| look_ahead::enqueues(facts, address, id));
+    all.inspect(|it| explain(access, it))
+        .filter_map(|it| Placed::new(facts, it, Length::Middling, 1))
+        .collect()
+}
+
+/// Prints a look-ahead for `-Rpass-analysis=forerun`.
+fn explain(access: Value, expression: &Expression) {
+    remark(landmark(access), Remark::Analysis, &expression.to_string());
 }
 
 /// The look-aheads that a site asks for, once they are proved safe. `trips` are those of its own loop.
@@ -226,28 +256,33 @@ fn look_aheads(
     prefetch: &plan::Prefetch,
     trips: u64,
     region: LoopId,
-) -> Result<Vec<Request>, Reason> {
+) -> Result<Vec<Placed>, Reason> {
     let Generator::LookAhead(variant) = prefetch.generator else { return Ok(Vec::new()) };
     let (loops, outer, inner_trips) = (facts.loops, variant.outer(), variant.inner_trips());
     let find = || {
         let own = loops.of(access.block()?)?;
         let id = loops.outward(own).nth(outer as usize)?;
-        let reach = if variant == LookAhead::AcrossInvocations { Reach::PastEnd } else { Reach::WithinEntry };
+        let reach =
+            if variant == LookAhead::AcrossInvocations { Reach::PastEnd } else { Reach::WithinInvocation };
         let inner = (inner_trips > 1).then_some(own);
-        Some((id, look_ahead::slice(facts, access.access()?.0, id, reach, inner)?))
+        look_ahead::find(facts, access.access()?.0, id, reach, inner)
     };
-    let (id, slice) = find().ok_or(Reason::PlanMismatch)?;
-    let refills = if outer == 0 { look_ahead::refills(facts, &slice, id) } else { Vec::new() };
+    let ahead = find().ok_or(Reason::PlanMismatch)?;
+    let on_entry = on_entry(facts, access, ahead.in_loop);
+    let refills = if outer == 0 { look_ahead::refills(facts, &ahead) } else { Vec::new() };
     let length = match trips {
         _ if outer > 0 => Length::Middling,
         ..SHORT_ROW if !loops.all[region].is_body => Length::ShortIn(region),
         LONG_LOOP.. => Length::Long,
         _ => Length::Middling,
     };
-    let request = |slice| Request::new(facts, slice, id, length, inner_trips);
-    let mut first = request(slice).ok_or(Reason::CouldFault)?;
+    let place = |expression| {
+        explain(access, &expression);
+        Placed::new(facts, expression, length, inner_trips)
+    };
+    let mut first = place(ahead).ok_or(Reason::CouldFault)?;
     if !refills.is_empty() {
-        first.wait_for_the_counter(loops, id);
+        first.wait_for_the_counter(loops);
     }
-    Ok([first].into_iter().chain(refills.into_iter().filter_map(request)).collect())
+    Ok([first].into_iter().chain(refills.into_iter().filter_map(place)).chain(on_entry).collect())
 }

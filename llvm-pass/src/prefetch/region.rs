@@ -16,15 +16,13 @@ use super::switch::{Orders, Switch, Switched};
 use crate::descriptor::{Pointer, words};
 use crate::identity::file_name;
 use crate::ir::{Block, Builder, Function, Likely, Predicate, Value, Word};
-use crate::look_ahead::{Bounds, Children, Emitter, Request, Strip};
+use crate::look_ahead::{Bounds, Children, Emitter, Placed, Strip, behind_sites, write_children};
 use crate::loops::{Loop, LoopId, Loops};
 use crate::scout::Trigger;
 use crate::sites::locate;
 use crate::strips::{Choice, LoopSkeleton, Position, Strips};
 use crate::unit::Unit;
 
-/// The guards of a look-ahead would cut a block of more instructions where it holds many values.
-const SHORT_BLOCK: usize = 16;
 /// The iterations whose lines are fetched together before a loop that must exist only once. They fit the second
 /// cache level, and restarting a vectorised loop so seldom costs about 1%.
 const BLOCK: u64 = 1024;
@@ -36,7 +34,7 @@ pub struct Task<'a> {
     /// Where its slot and state lie in a thread's block.
     pub offset: u64,
     /// None if its generator is of another kind.
-    pub look_aheads: Vec<Request>,
+    pub look_aheads: Vec<Placed>,
     pub children: Option<Children>,
 }
 
@@ -170,9 +168,9 @@ impl<'a> Region<'a> {
         self.skeleton = LoopSkeleton::new(loops, self.id);
         self.releases = loops.all[self.id].instructions().filter(|it| it.may_release()).collect();
         for task in &self.tasks {
-            let watched = task.look_aheads.iter().flat_map(Request::watched).filter_map(Value::block);
+            let watched = task.look_aheads.iter().flat_map(Placed::watched).filter_map(Value::block);
             let own = task.access.block().filter(|_| task.look_aheads.is_empty());
-            let blocks = watched.chain(task.look_aheads.iter().map(|request| request.header)).chain(own);
+            let blocks = watched.chain(task.look_aheads.iter().map(|placed| placed.header)).chain(own);
             let forms = blocks.filter_map(|block| loops.all[loops.of(block)?].form);
             self.touched_latches.extend(forms.map(|(_, latch)| latch.terminator()));
         }
@@ -323,7 +321,7 @@ impl<'a> Region<'a> {
         let mut open: Vec<_> = with_prefetch.collect();
         while let Some(place) = open.first().map(|(children, _)| children.place) {
             let together: Vec<_> = open.extract_if(.., |(children, _)| children.place == place).collect();
-            self.insert(switch, frame, place, || Children::emit(switch.builder, &together));
+            self.insert(switch, frame, place, || write_children(switch.builder, &together));
         }
     }
 
@@ -338,7 +336,12 @@ impl<'a> Region<'a> {
             let lanes = switch.distance(frame.orders, scout.driver.lanes);
             let insert = |place, write: &dyn Fn()| self.insert(switch, frame, place, write);
             let state = Pointer::new(builder.field(block, (scout.offset + abi::SLOT_BYTES) as usize));
-            scout.trigger.write(builder, (block, state, lanes), (&gaps, &self.releases), insert);
+            scout.trigger.write(
+                (switch.module, builder),
+                (block, state, lanes),
+                (&gaps, &self.releases),
+                insert,
+            );
         }
     }
 
@@ -353,31 +356,31 @@ impl<'a> Region<'a> {
         let mut tasks: Vec<_> = self
             .tasks
             .iter()
-            .flat_map(|task| task.look_aheads.iter().map(move |request| (task, request)))
+            .flat_map(|task| task.look_aheads.iter().map(move |placed| (task, placed)))
             .collect();
         if tasks.is_empty() {
             return;
         }
-        let requests: Vec<_> = tasks.iter().map(|&(_, request)| request).collect();
+        let look_aheads: Vec<_> = tasks.iter().map(|&(_, placed)| placed).collect();
         let strip = self.skeleton.as_ref().zip(frame.strips.as_ref().and_then(|strips| strips.counts));
         let strip = strip.map(|(skeleton, counts)| Strip { header: skeleton.header, start, counts });
         let reaches: Vec<_> =
             tasks.iter().map(|&(task, it)| (it, distances[&task.prefetch.distance])).collect();
         let mut emitter =
-            Emitter::new(switch.module, builder, &requests, Bounds::new(builder, &reaches, strip));
+            Emitter::new(switch.module, builder, &look_aheads, Bounds::new(builder, &reaches, strip));
         builder.before(start);
         emitter.start_strip();
         // Witnesses last from strip to strip, or a trial would time mostly their gathering.
         builder.before(self.skeleton.as_ref().map_or(start, |skeleton| skeleton.way_in));
         emitter.forget();
         while let Some(&(_, first)) = tasks.first() {
-            let of_loop: Vec<_> = tasks.extract_if(.., |(_, request)| request.goes_with(first)).collect();
-            let place = emitter.move_to(&of_loop.iter().map(|&(_, request)| request).collect::<Vec<_>>());
-            let early = of_loop.iter().any(|(_, request)| request.must_be_early());
+            let of_loop: Vec<_> = tasks.extract_if(.., |(_, placed)| placed.goes_with(first)).collect();
+            let place = emitter.move_to(&of_loop.iter().map(|&(_, placed)| placed).collect::<Vec<_>>());
+            let early = of_loop.iter().any(|(_, placed)| placed.must_be_early());
             let place = behind_sites(place, of_loop.iter().map(|(task, _)| task.access).collect(), early);
             self.insert(switch, frame, place, || {
-                for (task, request) in of_loop {
-                    emitter.emit(request, distances[&task.prefetch.distance], |future| {
+                for (task, placed) in of_loop {
+                    emitter.emit(placed, distances[&task.prefetch.distance], |future| {
                         task.prefetch_lines(builder, future)
                     });
                 }
@@ -392,21 +395,10 @@ impl<'a> Region<'a> {
     }
 }
 
-/// Moves a place behind the sites that follow it in its block. After a mispredicted branch the program's own
-/// loads are then issued first, and the look-ahead runs while they wait. An `early` one passes no store.
-fn behind_sites(place: Value, sites: Vec<Value>, early: bool) -> Value {
-    let rest: Vec<_> = std::iter::successors(Some(place), |it| it.next()).take(SHORT_BLOCK + 1).collect();
-    let rest = rest
-        .iter()
-        .take_while(|it| rest.len() <= SHORT_BLOCK && !it.may_release() && !(early && it.may_write()));
-    let last = rest.filter(|it| it.is_simple_load() && sites.contains(it)).last();
-    last.and_then(|site| site.next()).unwrap_or(place)
-}
-
 impl Task<'_> {
     /// Whether it can fetch for a block of a loop's iterations before that block runs.
     pub fn can_run_before(&self, a_loop: &Loop) -> bool {
-        let is_free = |request: &Request| request.header == a_loop.header && request.is_unguarded();
+        let is_free = |placed: &Placed| placed.header == a_loop.header && placed.is_unguarded();
         a_loop.is_counted && self.look_aheads.first().is_some_and(is_free)
     }
 

@@ -1,6 +1,6 @@
 //! Makes the scouts and the companion that a plan asks of a function.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hasher;
 
 use fnv::FnvHasher;
@@ -13,10 +13,11 @@ use super::emit::{self, Callee, Descriptor, Design};
 use super::lift::{self, Fetch, library_function, signature};
 use super::routine::{Id, Op, Span};
 use super::trigger::{Start, Trigger};
-use super::{place, prove, slice};
+use super::{place, prove, slice, waits};
 use crate::descriptor::words;
-use crate::facts::Facts;
-use crate::ir::{Function, Remark, Value, Word, remark};
+use crate::facts::{Facts, around};
+use crate::ir::{Function, Opcode, Remark, Value, Word, remark};
+use crate::loops::Loops;
 use crate::sites::landmark;
 use crate::unit::Unit;
 
@@ -36,6 +37,26 @@ pub struct Scouts<'a> {
     pub digest: u64,
 }
 
+/// Fetches once for a whole invocation of the access's loop.
+fn at_row_start(loops: &Loops, fetch: &Fetch) -> Option<Fetch> {
+    let a_loop = &loops.all[loops.of(fetch.access.block()?)?];
+    let (before, address) =
+        (a_loop.form?.0.terminator(), loops.analyses.expand_start(a_loop.header, fetch.address)?);
+    Some(Fetch { before, until: before, address, ..fetch.clone() })
+}
+
+/// Fetches earlier in the iteration, and for each field that the access may choose. A search's link then arrives
+/// together with the key that decides on it.
+fn once_its_object_is_known(loops: &Loops, fetch: &Fetch) -> Option<Fetch> {
+    let (address, least, most) = around(fetch.address);
+    let (above, below) = (address.block()?, fetch.access.block()?);
+    let (_, latch) = loops.all[loops.of(below)?].form?;
+    (loops.of(above) == loops.of(below) && loops.analyses.dominates(below, latch)).then_some(())?;
+    let before = if address.is(Opcode::LLVMPHI) { above.start() } else { address.next()? };
+    let lines = fetch.lines.iter().flat_map(|line| [least, most].map(|offset| line.wrapping_add(offset)));
+    Some(Fetch { before, address, lines: BTreeSet::from_iter(lines).into_iter().collect(), ..fetch.clone() })
+}
+
 impl Scouts<'_> {
     fn symbol(&self, id: &FunctionId, call_or_function: Value) -> String {
         let mut hasher = FnvHasher::default();
@@ -53,13 +74,12 @@ impl Scouts<'_> {
             };
             let access = (*self.accesses.get(site.access as usize)?)?;
             let (address, _) = access.ordinary_access()?;
-            let row_start = || {
-                let a_loop = &loops.all[loops.of(access.block()?)?];
-                let (preheader, _) = a_loop.form.filter(|_| *row)?;
-                Some((preheader.terminator(), loops.analyses.expand_start(a_loop.header, address)?))
-            };
-            let (before, address) = row_start().unwrap_or((access, address));
-            Some(Fetch { before, address, lines: prefetch.lines.clone(), write: prefetch.write, access })
+            let (lines, write) = (prefetch.lines.clone(), prefetch.write);
+            let fetch = Fetch { before: access, until: access, address, lines, write, access };
+            Some(
+                if *row { at_row_start(loops, &fetch) } else { once_its_object_is_known(loops, &fetch) }
+                    .unwrap_or(fetch),
+            )
         };
         self.planned
             .sites
@@ -91,12 +111,13 @@ impl Scouts<'_> {
         let roots: Vec<_> = lifted.prefetches.iter().flatten().chain(calls).copied().chain(returns).collect();
         let wanted =
             |call: Id| planned(routine.nodes[call].source).map_or(u64::MAX, |it| it.arguments.into());
-        let slice = slice::slice(routine, &roots, &|call, index| wanted(call) >> index & 1 == 1);
+        let mut slice = slice::slice(routine, &roots, &|call, index| wanted(call) >> index & 1 == 1);
         roots.iter().any(|&root| slice.is_live[root]).then_some(())?;
 
         let (steps, advanced) =
             advance.needed(routine, slice.live().filter(|&id| routine.nodes[id].op == Op::Carried));
         let proofs = prove::prove(self.facts, self.function, &slice, (&advance, &advanced));
+        waits::reduce(&mut slice.routine, loops);
         let stages = Some(place::place(module, &slice)).filter(|it| it.all.len() <= MOST_STAGES)?;
         let callee = |(id, node): (Id, &super::routine::Node)| {
             let name = match library_function(node.source) {

@@ -37,6 +37,7 @@ impl<'a> Describer<'a> {
     pub fn new(place: (&'a Module, Function, &'a Loops), sites: &[Site], calls: Vec<Value>) -> Self {
         let fetch = |site: &Site| Fetch {
             before: site.first,
+            until: site.first,
             address: site.address,
             lines: Vec::new(),
             write: false,
@@ -135,7 +136,7 @@ impl<'a> Describer<'a> {
         let mut inner = BTreeMap::new();
         for block in &slice.routine.blocks {
             let of_node = |&id: &Id| match routine.nodes[id].op {
-                Op::Compute | Op::Stepped(_) | Op::Prefetch { .. } => 1,
+                Op::Compute | Op::Stepped(_) | Op::Offset | Op::Prefetch { .. } => 1,
                 Op::Load => 2,
                 _ => 0,
             };

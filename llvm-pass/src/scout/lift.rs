@@ -22,8 +22,10 @@ pub const TEMPORARY_BYTES: u64 = 32;
 /// Lines to prefetch.
 #[derive(Clone)]
 pub struct Fetch {
-    /// The instruction before which they are fetched, and the address that `lines` count from.
+    /// The instructions before which they are fetched and waited for.
     pub before: Value,
+    pub until: Value,
+    /// The address that `lines` count from.
     pub address: Value,
     pub lines: Vec<i64>,
     pub write: bool,
@@ -126,9 +128,12 @@ pub fn lift(
                     Op::Prefetch { lines: fetch.lines.clone(), write: fetch.write },
                     lifter.id(fetch.address),
                 );
-                let prefetch = lifter.add(fetch.access, op, vec![address], Some(number));
+                lifter.lifted.prefetches[index] =
+                    Some(lifter.add(fetch.access, op, vec![address], Some(number)));
+            }
+            for (index, fetch) in fetches.iter().enumerate().filter(|(_, it)| it.until == instruction) {
+                let Some(prefetch) = lifter.lifted.prefetches[index] else { continue };
                 waits.push((fetch.access, lifter.add(fetch.access, Op::Wait, vec![prefetch], Some(number))));
-                lifter.lifted.prefetches[index] = Some(prefetch);
             }
             lifter.translate(instruction, number, &waits, follows);
         }
@@ -182,7 +187,10 @@ fn order(function: Function, loops: &Loops, span: Span) -> Option<Vec<Block>> {
 impl Lifter<'_> {
     fn add(&mut self, source: Value, op: Op, operands: Vec<Id>, block: Option<BlockId>) -> Id {
         let routine = &mut self.lifted.routine;
-        routine.nodes.push(Node { source, op, operands, block, is_known: false });
+        // Memory stands still during a batch, but for an iterator's cursor.
+        let is_pure = matches!(op, Op::Fixed | Op::Compute) || (op == Op::Load && routine.span != Span::Body);
+        let is_uniform = is_pure && operands.iter().all(|&it| routine.nodes[it].is_uniform);
+        routine.nodes.push(Node { source, op, operands, block, is_known: false, is_uniform });
         block.into_iter().for_each(|block| routine.blocks[block].nodes.push(routine.nodes.len() - 1));
         routine.nodes.len() - 1
     }
@@ -320,6 +328,14 @@ impl Lifter<'_> {
             return (Op::Unknown, Vec::new());
         }
         let address = self.id(pointer);
+        let other = self.loops.counters.iter().find(|it| it.is_read_by(source));
+        if let (Span::Calls(first), Some(&other)) = (self.lifted.routine.span, other) {
+            let block = source.block().map(|it| self.numbers[&it]);
+            return (
+                Op::Offset,
+                vec![self.add(source, Op::Load, vec![address], block), self.moved(other, first.load)],
+            );
+        }
         let Routine { span, nodes, .. } = &self.lifted.routine;
         let changes = matches!(span, Span::Iterations(_)) && nodes[address].op == Op::Fixed;
         if changes && self.stores.iter().any(|store| is_same(&store)) {
@@ -336,6 +352,16 @@ impl Lifter<'_> {
             Op::Load,
             [address].into_iter().chain(waits.iter().filter(is_in_line).map(|&(_, wait)| wait)).collect(),
         )
+    }
+
+    /// How far a lane's call finds a counter from where it is when the scout runs, which is behind `start`.
+    fn moved(&mut self, counter: Counter, start: Value) -> Id {
+        let has_moved = self.stores.iter().any(|&it| counter.is_moved_by(it) && self.comes_before(it, start));
+        let first = self.module.number(if has_moved { counter.step.wrapping_neg() } else { 0 });
+        let moved = self.add(first, Op::Carried, Vec::new(), None);
+        let next = self.add(first, Op::Stepped(counter.step), vec![moved], None);
+        self.lifted.carried.push((moved, next));
+        moved
     }
 
     /// The carried node for a place that the loop reads and then writes, such as a queue's head in its structure.

@@ -11,7 +11,7 @@
 //!    the way to the next iteration.
 //! 2. `slice` keeps what the wanted addresses need, and guesses the branches that it cannot compute.
 //! 3. `prove` finds the loads that the program is sure to do. All others are checked at run time.
-//! 4. `place` cuts it into stages, at the points where lanes give way.
+//! 4. `place` cuts it into stages, at the points where lanes give way. `waits` first makes those few.
 //! 5. `emit` writes the function.
 //!
 //! `describe` tells the planner what scouts could do, and `build` makes those of a plan.
@@ -30,6 +30,7 @@ mod prove;
 mod routine;
 mod slice;
 mod trigger;
+mod waits;
 
 pub use build::Scouts;
 pub use describe::Describer;

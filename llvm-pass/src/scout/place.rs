@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use forerun_runtime::prefetch::scout::abi::{MAX_LANES, Request};
 
 use super::lift::TEMPORARY_BYTES;
-use super::routine::{BlockId, Id, Op, Routine};
+use super::routine::{BlockId, Id, Op};
 use super::slice::Slice;
 use crate::ir::Module;
 
@@ -34,23 +34,18 @@ pub struct Stage {
     pub goes_back_to: Option<usize>,
 }
 
-pub fn gives_way(op: &Op) -> bool {
-    matches!(op, Op::Wait | Op::Call)
-}
-
-/// Whether a node's value is a lane's own, and so has to be kept.
-pub fn is_kept(op: &Op) -> bool {
-    !matches!(
-        op,
-        Op::Fixed | Op::Prefetch { .. } | Op::Wait | Op::Call | Op::Return | Op::Move | Op::Temporary(_)
-    )
+/// Whether a node has a value that the routine computes.
+pub fn has_value(op: &Op) -> bool {
+    !op.may_give_way()
+        && !matches!(op, Op::Fixed | Op::Prefetch { .. } | Op::Return | Op::Move | Op::Temporary(_))
 }
 
 pub fn place(module: &Module, slice: &Slice) -> Stages {
     let routine = &slice.routine;
     let returns = routine.steps().any(|(_, node)| node.op == Op::Return);
     let (live, mut bytes) = (live_after_stages(slice), 0);
-    let starts: Vec<_> = routine.steps().filter(|(_, node)| gives_way(&node.op)).map(|(id, _)| id).collect();
+    let starts: Vec<_> =
+        routine.steps().filter(|(_, node)| node.op.may_give_way()).map(|(id, _)| id).collect();
     let stage = |(number, &id): (usize, &Id)| {
         let node = &routine.nodes[id];
         let mut end =
@@ -65,9 +60,8 @@ pub fn place(module: &Module, slice: &Slice) -> Stages {
         let kept =
             live[&id].iter().map(|&it| (it, take(module.size_of(routine.nodes[it].source.ty())))).collect();
         let request = returns.then(|| take(8));
-        let next = next_stages(routine, id)
-            .into_iter()
-            .filter_map(|it| starts.iter().position(|&start| start == it));
+        let next =
+            routine.waits_after(id).into_iter().filter_map(|it| starts.iter().position(|&start| start == it));
         let goes_back_to = next.min().filter(|&first| first <= number);
         bytes += MAX_LANES * end as u64;
         Stage {
@@ -83,25 +77,12 @@ pub fn place(module: &Module, slice: &Slice) -> Stages {
     Stages { all: starts.iter().enumerate().map(stage).collect(), bytes }
 }
 
-/// The waits and calls that a lane may come to first after a node.
-fn next_stages(routine: &Routine, after: Id) -> Vec<Id> {
-    let block = routine.nodes[after].block.expect("it is in a block");
-    let skipped = routine.blocks[block].nodes.iter().position(|&id| id == after).map_or(0, |it| it + 1);
-    let (mut open, mut seen, mut found) = (vec![(block, skipped)], BTreeSet::new(), Vec::new());
-    while let Some((block, skipped)) = open.pop() {
-        match routine.blocks[block].nodes[skipped..].iter().find(|&&id| gives_way(&routine.nodes[id].op)) {
-            Some(&id) => found.push(id),
-            None => open.extend(routine.successors(block).filter(|&it| seen.insert(it)).map(|it| (it, 0))),
-        }
-    }
-    found
-}
-
-/// For each wait and call, the values that are used after it.
+/// For each wait and call, the values of a lane's own that are used after it.
 fn live_after_stages(slice: &Slice) -> HashMap<Id, BTreeSet<Id>> {
     let routine = &slice.routine;
     let (mut at_start, mut after) = (vec![BTreeSet::new(); routine.blocks.len()], HashMap::new());
-    let counts = |id: &Id| slice.is_live[*id] && is_kept(&routine.nodes[*id].op);
+    let counts =
+        |id: &Id| slice.is_live[*id] && has_value(&routine.nodes[*id].op) && !routine.nodes[*id].is_uniform;
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for (number, block) in routine.blocks.iter().enumerate().rev() {
@@ -114,7 +95,7 @@ fn live_after_stages(slice: &Slice) -> HashMap<Id, BTreeSet<Id>> {
             for &id in block.nodes.iter().rev() {
                 let node = &routine.nodes[id];
                 live.remove(&id);
-                if gives_way(&node.op) {
+                if node.op.may_give_way() {
                     after.insert(id, live.clone());
                 }
                 if !matches!(node.op, Op::Join(_) | Op::Result) {

@@ -1,5 +1,6 @@
 //! The representation that scouts are made in: a control-flow graph of pure operations, loads, prefetches and calls.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::counter::Counter;
@@ -53,6 +54,8 @@ pub struct Node {
     pub block: Option<BlockId>,
     /// Whether a lane can compute it, on some path.
     pub is_known: bool,
+    /// Whether all lanes of a batch that compute it get the same.
+    pub is_uniform: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +75,8 @@ pub enum Op {
     Compute,
     /// It is taken to be its operand, moved on by so much.
     Stepped(u64),
+    /// It is its first operand, moved on by the second.
+    Offset,
     /// It is a load, which is taken to give its operand: what was stored at the same address.
     Forwarded,
     /// It is read from the first operand. Any others are the waits for its line, or the moves that it is to see.
@@ -89,6 +94,8 @@ pub enum Op {
     Prefetch { lines: Vec<i64>, write: bool },
     /// The lane gives way to the others, while the operand's lines arrive.
     Wait,
+    /// It gives way only if its two addresses are a line apart. It has waited for the second already.
+    WaitIfApart,
     /// It hands the operand to the caller.
     Return,
 }
@@ -103,6 +110,17 @@ pub struct BasicBlock {
     pub test: Option<Id>,
     /// In the order of the source's successors. At none, the lane is done.
     pub targets: Vec<Option<BlockId>>,
+}
+
+impl Op {
+    /// Whether a lane may give way here, so that a stage starts.
+    pub fn may_give_way(&self) -> bool {
+        self.gives_way() || *self == Self::WaitIfApart
+    }
+
+    pub fn gives_way(&self) -> bool {
+        matches!(self, Self::Wait | Self::Call)
+    }
 }
 
 impl Node {
@@ -129,9 +147,28 @@ impl Routine {
         Some(self.nodes[join].operands[blocks.iter().position(|&block| block == from)?])
     }
 
+    /// The waits and calls at which a lane may next give way after a node.
+    pub fn waits_after(&self, after: Id) -> Vec<Id> {
+        let block = self.nodes[after].block.expect("it is in a block");
+        let skipped = self.blocks[block].nodes.iter().position(|&id| id == after).map_or(0, |it| it + 1);
+        let (mut open, mut seen, mut found) = (vec![(block, skipped)], BTreeSet::new(), Vec::new());
+        'paths: while let Some((block, skipped)) = open.pop() {
+            for &id in
+                self.blocks[block].nodes[skipped..].iter().filter(|&&id| self.nodes[id].op.may_give_way())
+            {
+                found.push(id);
+                if self.nodes[id].op.gives_way() {
+                    continue 'paths;
+                }
+            }
+            open.extend(self.successors(block).filter(|&it| seen.insert(it)).map(|it| (it, 0)));
+        }
+        found
+    }
+
     /// Some nodes and all that they are computed from, as far as `follows` lets the search go on.
     pub fn closure(&self, starts: impl IntoIterator<Item = Id>, follows: impl Fn(Id) -> bool) -> Vec<Id> {
-        let (mut open, mut found) = (Vec::from_iter(starts), std::collections::BTreeSet::new());
+        let (mut open, mut found) = (Vec::from_iter(starts), BTreeSet::new());
         while let Some(id) = open.pop() {
             if self.nodes[id].is_known && found.insert(id) && follows(id) {
                 open.extend(&self.nodes[id].operands);
@@ -177,9 +214,10 @@ impl Routine {
     pub fn show(&self, id: Id) -> String {
         let node = &self.nodes[id];
         let operation = match &node.op {
-            Op::Compute => format!("{:?}", node.source.opcode().expect("an instruction")).replace("LLVM", ""),
+            Op::Compute => node.source.operation(),
             Op::Prefetch { lines, .. } => format!("prefetch {lines:?}"),
             Op::Join(_) => "join".into(),
+            Op::WaitIfApart => "wait if apart".into(),
             other => format!("{other:?}"),
         };
         let operands: Vec<_> = node.operands.iter().map(|&operand| self.name(operand)).collect();

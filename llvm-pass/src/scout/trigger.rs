@@ -5,7 +5,7 @@ use forerun_runtime::prefetch::scout::abi::{ITERATIONS_PER_QUESTION, LastBatch, 
 use super::emit::Descriptor;
 use crate::counter::Counter;
 use crate::descriptor::{Pointer, field};
-use crate::ir::{Block, Builder, Function, Likely, Predicate, Value};
+use crate::ir::{Block, Builder, Function, Likely, Module, Predicate, Value};
 use crate::loops::LoopId;
 
 /// A scout that has been written, and what its loop needs to run it.
@@ -39,7 +39,7 @@ impl Trigger {
     /// instructions that may free memory. `insert` writes code before an instruction.
     pub fn write(
         &self,
-        builder: &Builder,
+        (module, builder): (&Module, &Builder),
         (block, state, lanes): (Value, Pointer<LastBatch>, Value),
         (gaps, releases): (&[Value], &[Value]),
         insert: impl Fn(Value, &dyn Fn()),
@@ -106,9 +106,24 @@ impl Trigger {
         for &release in releases {
             builder.before(release);
             let descriptor = self.calls.iter().find(|(call, _)| *call == release).zip(release.called());
-            let is_quiet = descriptor
-                .map_or(builder.truth(false), |((_, it), function)| it.promises(builder, function, QUIET));
+            let is_quiet = match descriptor {
+                Some(((_, it), function)) => it.promises(builder, function, QUIET),
+                None if self.asks => stays_in_heap(module, builder, release).unwrap_or(builder.truth(false)),
+                None => builder.truth(false),
+            };
             builder.set(released, builder.select(is_quiet, builder.get(released), one));
         }
     }
+}
+
+/// Asks the runtime about a call of the C library's allocator. Most of those leave every mapping as it is.
+fn stays_in_heap(module: &Module, builder: &Builder, call: Value) -> Option<Value> {
+    let function = call.callee().filter(|it| !it.is_emitted())?.value();
+    let block = match &*function.name() {
+        "malloc" | "calloc" => builder.pointer.zero(),
+        "realloc" | "free" => *call.call_arguments().first().filter(|it| it.ty().is_pointer())?,
+        _ => return None,
+    };
+    let answer = module.call_runtime(builder, "__forerun_stays_in_heap", &[function, block], true);
+    Some(builder.not(builder.is_zero(answer)))
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::mem::offset_of;
 
+use forerun_profile::plan::LINE;
 use forerun_runtime::prefetch::scout::abi::Request;
 
 use super::Emitter;
@@ -10,7 +11,7 @@ use crate::descriptor::{Pointer, field};
 use crate::facts;
 use crate::ir::{Block, Likely, Predicate, Value};
 use crate::scout::flow;
-use crate::scout::place::{Stage, gives_way};
+use crate::scout::place::Stage;
 use crate::scout::routine::{BlockId, Id, Op};
 
 impl Emitter<'_> {
@@ -74,7 +75,7 @@ impl Emitter<'_> {
         let routine = self.routine;
         // Only a cycle without a wait or a call burns fuel here. The others burn it when they leave their queue.
         let runs_on =
-            |block: BlockId| !routine.blocks[block].nodes.iter().any(|&id| gives_way(&routine.nodes[id].op));
+            |block: BlockId| !routine.blocks[block].nodes.iter().any(|&id| routine.nodes[id].op.gives_way());
         if to <= from && runs_on(from) && flow::reachable(routine, to, |block, _| runs_on(block))[from] {
             self.burn(self.builder.number(1));
         }
@@ -92,7 +93,7 @@ impl Emitter<'_> {
     fn step(&self, id: Id, done: Block) -> bool {
         let (builder, node) = (self.builder, &self.routine.nodes[id]);
         match &node.op {
-            Op::Compute | Op::Forwarded | Op::Stepped(_) | Op::Load => {
+            Op::Compute | Op::Forwarded | Op::Stepped(_) | Op::Offset | Op::Load => {
                 let operands = if node.op == Op::Load { &node.operands[..1] } else { &node.operands };
                 self.set(id, self.compute(id, operands.iter().map(|&it| self.get(it)).collect(), done));
             }
@@ -113,9 +114,20 @@ impl Emitter<'_> {
                 builder.write(Pointer::new(request), field!(Request, done), builder.number(1));
             }
             Op::Wait | Op::Call => self.enqueue(id, done),
+            Op::WaitIfApart => {
+                let [one, other] = [0, 1].map(|it| builder.to_word(self.get(node.operands[it])));
+                let apart = builder.freeze(builder.add(builder.sub(one, other), builder.number(LINE)));
+                let [near, far] = [(); 2].map(|()| builder.new_block());
+                let is_near = builder.compare(Predicate::LLVMIntULT, apart, builder.number(2 * LINE));
+                builder.branch(is_near, Likely::Unknown, near, far);
+                builder.at_end(far);
+                self.enqueue(id, done);
+                builder.jump(done);
+                builder.at_end(near);
+            }
             _ => {}
         }
-        !gives_way(&node.op)
+        !node.op.gives_way()
     }
 
     /// A node's value. If it cannot be had safely, the lane jumps to `stop`.
@@ -139,10 +151,8 @@ impl Emitter<'_> {
                 self.builder.keep_branchless(value);
                 value
             }
-            Op::Stepped(step) if operands[0].ty().is_pointer() => {
-                self.builder.field(operands[0], step as usize)
-            }
-            Op::Stepped(step) => self.builder.add(operands[0], operands[0].ty().constant(step)),
+            Op::Stepped(step) => self.builder.move_on(operands[0], self.builder.number(step)),
+            Op::Offset => self.builder.move_on(operands[0], operands[1]),
             _ => operands[0],
         }
     }

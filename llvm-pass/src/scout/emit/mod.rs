@@ -175,7 +175,7 @@ impl<'a> Emitter<'a> {
         (trusts_all, trusts_start): (Value, Value),
     ) -> Self {
         let (routine, nodes) = (&design.slice.routine, design.nodes());
-        let has_value = |&id: &Id| super::place::is_kept(&routine.nodes[id].op);
+        let has_value = |&id: &Id| super::place::has_value(&routine.nodes[id].op);
         let variable = |id: Id| (id, builder.variable(routine.nodes[id].source.ty()));
         let moved = routine.steps().find(|(_, node)| node.op == Op::Move).map(|(_, node)| {
             let zeroed = |&operand: &Id| {

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::request::Request;
-use super::safety;
-use super::slice::How;
+use super::guards;
 use crate::ir::{Block, Builder, Predicate, Value, Variable};
+use crate::look_ahead::expression::Op;
+use crate::look_ahead::place::Placed;
 use crate::strips::Counts;
 
 /// A region that runs in counted strips.
@@ -33,56 +33,56 @@ pub struct Bounds {
 
 impl Bounds {
     /// Writes the bounds of look-aheads, each of which comes with its distance.
-    pub fn new(builder: &Builder, requests: &[(&Request, Value)], strip: Option<Strip>) -> Self {
+    pub fn new(builder: &Builder, look_aheads: &[(&Placed, Value)], strip: Option<Strip>) -> Self {
         let mut bounds = Self::default();
         if let Some(strip) = strip {
-            let own = requests.iter().filter(|(it, _)| it.header == strip.header && it.backedges.is_some());
-            if own.clone().any(|(request, _)| request.is_long) {
+            let own =
+                look_aheads.iter().filter(|(it, _)| it.header == strip.header && it.backedges.is_some());
+            if own.clone().any(|(placed, _)| placed.is_long) {
                 builder.before(strip.start);
                 let farthest =
                     own.fold(builder.number(0), |most, &(_, distance)| builder.max(most, distance));
                 bounds.left.insert(strip.header, stop_short(builder, strip.counts, farthest));
             }
         }
-        for &(request, _) in requests {
-            let strip = strip.filter(|strip| strip.header == request.header);
-            let entry = strip.map_or(request.way_in, |strip| strip.start);
-            if let Some(backedges) = request.backedges.filter(|_| !bounds.left.contains_key(&request.header))
-            {
+        for &(placed, _) in look_aheads {
+            let strip = strip.filter(|strip| strip.header == placed.header);
+            let entry = strip.map_or(placed.way_in, |strip| strip.start);
+            if let Some(backedges) = placed.backedges.filter(|_| !bounds.left.contains_key(&placed.header)) {
                 let left = builder.variable(builder.word);
                 builder.before(entry);
                 let all = || builder.resize(backedges, builder.word, false);
                 builder.set(left, strip.map_or_else(all, |strip| builder.get(strip.counts.remaining)));
-                builder.before(request.header.start());
+                builder.before(placed.header.start());
                 let now = builder.get(left);
                 let next = builder.sub(now, builder.number(1));
                 builder.set(left, next);
-                bounds.left.insert(request.header, now);
-                bounds.counted_at.insert(request.header, next);
+                bounds.left.insert(placed.header, now);
+                bounds.counted_at.insert(placed.header, next);
             }
             if let (Some(load), Some(step), Some(walk)) =
-                (request.follows, request.follows_step, request.sure_walk)
+                (placed.follows, placed.follows_step, placed.sure_walk)
             {
                 builder.before(entry);
                 bounds.steps.entry(load).or_insert_with(|| {
-                    let steps = safety::steps_past_the_end(builder, load, walk, step);
+                    let steps = guards::steps_past_the_end(builder, load, walk, step);
                     strip.map_or(steps, |strip| builder.add(steps, after_the_strip(builder, strip.counts)))
                 });
             }
         }
-        requests.iter().for_each(|&(request, distance)| bounds.copy_recurrences(builder, request, distance));
+        look_aheads.iter().for_each(|&(placed, distance)| bounds.copy_recurrences(builder, placed, distance));
         bounds
     }
 
-    fn copy_recurrences(&mut self, builder: &Builder, request: &Request, distance: Value) {
-        for node in request.slice.nodes() {
-            let How::Recurrent(recurrence) = &node.how else { continue };
+    fn copy_recurrences(&mut self, builder: &Builder, placed: &Placed, distance: Value) {
+        for node in placed.expression.needed() {
+            let Op::Recurrent(recurrence) = &node.op else { continue };
             if !self.copies.contains_key(&(node.source, distance)) {
-                builder.before(request.header.start());
-                self.counted_at.entry(request.header).or_insert_with(|| builder.freeze(node.source));
-                let (values, lead) = recurrence.write(builder, request.header, distance);
+                builder.before(placed.header.start());
+                self.counted_at.entry(placed.header).or_insert_with(|| builder.freeze(node.source));
+                let (values, lead) = recurrence.write(builder, placed.header, distance);
                 self.copies.extend(values.into_iter().map(|(phi, value)| ((phi, distance), value)));
-                builder.before(request.way_in);
+                builder.before(placed.way_in);
                 builder.set(lead, builder.number(0));
                 self.leads.push(lead);
             }

@@ -1,12 +1,17 @@
 //! Writes a region's look-aheads. Neighbouring sites share what they both compute.
 
+mod bounds;
+mod children;
+mod guards;
+
 use std::collections::{HashMap, HashSet};
 
-use super::bounds::Bounds;
-use super::request::{Ranged, Request, Sharing, Witness, in_one_array};
-use super::safety::{Proof, Witnesses};
-use super::slice::{Condition, How, Node};
-use crate::facts;
+pub use self::bounds::{Bounds, Strip};
+pub use self::children::write_children;
+use self::guards::Witnesses;
+use super::expression::{Condition, Id, Node, Op, Proof, Start};
+use super::place::{Placed, Ranged, Sharing, Witness, leader};
+use crate::facts::{self, in_one_array};
 use crate::ir::{Builder, Likely, Module, Predicate, Value, Variable};
 
 /// LLVM may unroll our copy of an inner loop up to this length, which drops its counter and one of its two tests.
@@ -15,7 +20,7 @@ const MOST_UNROLLED: u32 = 16;
 /// Where and how far a node is computed.
 #[derive(Clone, Copy)]
 struct At<'r> {
-    request: &'r Request,
+    placed: &'r Placed,
     /// Iterations ahead, and how many were asked for.
     ahead: Value,
     distance: Value,
@@ -28,6 +33,7 @@ pub struct Emitter<'a> {
     witnesses: Witnesses<'a>,
     /// The place just behind each watched access.
     after: HashMap<Value, Value>,
+    /// What some loads read last, or where.
     remembered: Vec<(Value, Variable)>,
     bounds: Bounds,
     /// What the look-aheads at the current place have computed, by value, distance and way.
@@ -47,22 +53,16 @@ pub struct Emitter<'a> {
     phis: HashMap<Value, Value>,
 }
 
-/// The look-ahead whose load the others that go with it follow too.
-fn leader<'r>(mut together: impl Iterator<Item = &'r Request> + Clone) -> Option<&'r Request> {
-    let early = together.clone().any(Request::must_be_early);
-    together.find(|request| request.follows.is_some() && !(early && request.is_late))
-}
-
 /// Gives the loads of each array one range, which costs less and knows more than one for each.
-fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMap<Value, Value>) {
-    let mut open: Vec<&Ranged> = requests.iter().flat_map(|request| &request.ranged).collect();
+fn watch_ranges(witnesses: &mut Witnesses, look_aheads: &[&Placed], after: &HashMap<Value, Value>) {
+    let mut open: Vec<&Ranged> = look_aheads.iter().flat_map(|placed| &placed.ranged).collect();
     // Taken before any block is split.
     let exits = open.iter().flat_map(|ranged| &ranged.witnesses).filter_map(|witness| witness.exit);
     let starts: HashMap<_, _> = exits.map(|exit| (exit, exit.start())).collect();
     // Such a load widens its range when its own guard fails.
     let is_followed = |&load: &Value| {
-        requests.iter().any(|request| {
-            let together = requests.iter().copied().filter(|other| other.goes_with(request));
+        look_aheads.iter().any(|placed| {
+            let together = look_aheads.iter().copied().filter(|other| other.goes_with(placed));
             leader(together).is_some_and(|leader| leader.follows == Some(load))
         })
     };
@@ -85,26 +85,30 @@ fn watch_ranges(witnesses: &mut Witnesses, requests: &[&Request], after: &HashMa
 }
 
 impl<'a> Emitter<'a> {
-    /// Starts watching what the requests need.
-    pub fn new(module: &'a Module, builder: &'a Builder, requests: &[&Request], bounds: Bounds) -> Self {
-        let watched = requests.iter().flat_map(|request| request.watched());
+    /// Starts watching what the look_aheads need.
+    pub fn new(module: &'a Module, builder: &'a Builder, look_aheads: &[&Placed], bounds: Bounds) -> Self {
+        let watched = look_aheads.iter().flat_map(|placed| placed.watched());
         let after: HashMap<_, _> = watched.filter_map(|access| Some((access, access.next()?))).collect();
         let mut witnesses = Witnesses::new(module, builder);
-        watch_ranges(&mut witnesses, requests, &after);
+        watch_ranges(&mut witnesses, look_aheads, &after);
         let mut remembered = Vec::<(Value, Variable)>::new();
-        for request in requests {
-            for node in request.slice.nodes() {
-                let load = node.source;
-                match node.how {
-                    How::Loaded(_, Proof::SamePage) => witnesses.watch_page(load, &after),
-                    How::Remembered(_) if remembered.iter().all(|&(known, _)| known != load) => {
-                        remembered.push((load, builder.variable(load.ty())));
-                        builder.before(after[&load]);
-                        builder.set(remembered[remembered.len() - 1].1, builder.freeze(load));
-                    }
+        let mut remember = |load: Value, value: Value| {
+            if remembered.iter().all(|&(known, _)| known != value) {
+                let variable = builder.variable(value.ty());
+                builder.before(after[&load]);
+                builder.set(variable, builder.freeze(value));
+                remembered.push((value, variable));
+            }
+        };
+        for placed in look_aheads {
+            for node in placed.expression.needed() {
+                match node.proof {
+                    Proof::SamePage => witnesses.watch_page(node.source, &after),
+                    Proof::Remembered => remember(node.source, node.source),
                     _ => {}
                 }
             }
+            placed.dequeue().into_iter().for_each(|load| remember(load, load.operand(0)));
         }
         let (computed, clamps, shorter, computed_inside, rows, roots) = Default::default();
         Self {
@@ -124,24 +128,24 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Writes a loop, at the end of an open block, that gives `prefetch` an [unguarded](Request::is_unguarded)
+    /// Writes a loop, at the end of an open block, that gives `prefetch` an [unguarded](Placed::is_unguarded)
     /// look-ahead's address in each iteration from `phis` on. At least `last` back edges must follow that one.
     pub fn emit_block(
         module: &Module,
         builder: &Builder,
-        request: &Request,
+        placed: &Placed,
         (phis, last): (&HashMap<Value, Value>, Value),
         prefetch: impl Fn(Value),
     ) {
-        assert!(request.is_unguarded());
-        let bounds = Bounds { left: [(request.header, last)].into(), ..Bounds::default() };
+        assert!(placed.is_unguarded());
+        let bounds = Bounds { left: [(placed.header, last)].into(), ..Bounds::default() };
         let mut emitter = Emitter { phis: phis.clone(), ..Emitter::new(module, builder, &[], bounds) };
         let (body, after, ahead) = (builder.new_block(), builder.new_block(), builder.variable(builder.word));
         builder.set(ahead, builder.number(0));
         builder.jump(body);
         builder.at_end(body);
         let now = builder.get(ahead);
-        emitter.emit(request, now, prefetch);
+        emitter.emit(placed, now, prefetch);
         builder.set(ahead, builder.add(now, builder.number(1)));
         builder.branch(builder.compare(Predicate::LLVMIntULT, now, last), Likely::Unknown, body, after);
         builder.at_end(after);
@@ -149,16 +153,16 @@ impl<'a> Emitter<'a> {
 
     /// Starts a new place for look-aheads that go together, where nothing computed so far is available.
     /// Gives the instruction before which they go.
-    pub fn move_to(&mut self, requests: &[&Request]) -> Value {
+    pub fn move_to(&mut self, look_aheads: &[&Placed]) -> Value {
         self.computed.clear();
         self.clamps.clear();
         self.shorter.clear();
-        let header = requests[0].header;
+        let header = look_aheads[0].header;
         let behind_countdown = || self.bounds.counted_at.get(&header).and_then(|next| next.next());
-        let leader = leader(requests.iter().copied());
-        self.followed = leader.and_then(|request| Some((request.follows?, request.follows_step)));
+        let leader = leader(look_aheads.iter().copied());
+        self.followed = leader.and_then(|placed| Some((placed.follows?, placed.follows_step)));
         let behind_load =
-            leader.and_then(|request| self.after.get(&request.waits_for.or(request.follows)?).copied());
+            leader.and_then(|placed| self.after.get(&placed.waits_for.or(placed.follows)?).copied());
         behind_load.or_else(behind_countdown).unwrap_or_else(|| header.start())
     }
 
@@ -174,34 +178,36 @@ impl<'a> Emitter<'a> {
     }
 
     /// Writes one look-ahead at the end of an open block, and hands each address to `prefetch`.
-    pub fn emit(&mut self, request: &Request, distance: Value, prefetch: impl Fn(Value)) {
-        let builder = self.builder;
-        let ahead = if request.slice.clamped {
-            let left = self.bounds.left[&request.header];
+    pub fn emit(&mut self, placed: &Placed, distance: Value, prefetch: impl Fn(Value)) {
+        let (builder, expression) = (self.builder, &placed.expression);
+        let ahead = if placed.backedges.is_some() {
+            let left = self.bounds.left[&placed.header];
             *self.clamps.entry(distance).or_insert_with(|| builder.min(distance, left))
         } else {
             distance
         };
-        let mut at = At { request, ahead, distance, inner: builder.number(0) };
+        let mut at = At { placed, ahead, distance, inner: builder.number(0) };
         self.computed_inside.clear();
         self.rows.clear();
         self.roots.clear();
-        if request.inner_trips <= 1 || !request.slice.address.traits.inner {
-            return prefetch(self.value(&request.slice.address, at));
+        if let Start::Enqueue { store, dequeue } = expression.start {
+            builder.when(self.comes_soon(store, dequeue, distance), Likely::Unknown, || {
+                prefetch(self.value(expression.address, at));
+            });
+            return self.computed.clear();
+        }
+        if placed.inner_trips <= 1 || !expression.motion().inner {
+            return prefetch(self.value(expression.address, at));
         }
         // What does not change in the inner loop is computed before our copy of it.
-        for node in request.slice.nodes().into_iter().filter(|node| node.traits.inner) {
-            for child in node.children().into_iter().filter(|_| !matches!(node.how, How::Carried(_))) {
-                if !child.traits.inner {
-                    self.value(child, at);
-                }
+        for node in expression.needed().filter(|node| node.motion.inner && !matches!(node.op, Op::Carried)) {
+            for input in node.inputs().filter(|&input| !expression[input].motion.inner) {
+                self.value(input, at);
             }
         }
-        for node in request.slice.nodes() {
-            if let (How::Loaded(address, _), Some((Sharing::Row(step), span))) =
-                (&node.how, request.sharing(node.source))
-            {
-                let first = self.value(address, at);
+        for node in expression.needed() {
+            if let Some((Sharing::Row(step), span)) = placed.sharing(node.source) {
+                let first = self.value(node.operands[0], at);
                 let first = self.witnesses.guard(node.source, first, span);
                 self.rows.insert(node.source, (first, step));
             }
@@ -211,15 +217,15 @@ impl<'a> Emitter<'a> {
         builder.jump(body);
         builder.at_end(body);
         at.inner = builder.phi(body);
-        prefetch(self.value(&request.slice.address, at));
+        prefetch(self.value(expression.address, at));
         let next = builder.add(at.inner, builder.number(1));
         let mut again =
-            builder.compare(Predicate::LLVMIntULT, next, builder.number(request.inner_trips.into()));
-        if let Some(test) = &request.slice.inner_test {
+            builder.compare(Predicate::LLVMIntULT, next, builder.number(placed.inner_trips.into()));
+        if let Some(test) = &expression.inner_test {
             again = builder.and(again, self.all(std::slice::from_ref(test), at));
         }
         let latch = builder.branch(again, Likely::Unknown, body, after);
-        if request.inner_trips > MOST_UNROLLED {
+        if placed.inner_trips > MOST_UNROLLED {
             latch.keep_rolled();
         }
         at.inner.add_incoming(builder.number(0), before);
@@ -227,93 +233,101 @@ impl<'a> Emitter<'a> {
         builder.at_end(after);
     }
 
+    /// Whether a store puts an element within `distance` of its queue's head, where no look-ahead has seen it.
+    /// For any other it is too early: its line would leave the cache again.
+    fn comes_soon(&self, store: Value, dequeue: Value, distance: Value) -> Value {
+        let (builder, (place, size)) = (self.builder, store.ordinary_access().expect("a store"));
+        let waiting = builder.sub(builder.to_word(place), builder.to_word(self.recall(dequeue.operand(0))));
+        builder.compare(Predicate::LLVMIntULE, waiting, builder.mul(distance, builder.number(size)))
+    }
+
+    fn recall(&self, value: Value) -> Value {
+        let found = self.remembered.iter().find(|&&(known, _)| known == value);
+        self.builder.get(found.expect("it is watched").1)
+    }
+
     /// Whether all conditions hold.
     fn all(&mut self, conditions: &[Condition], at: At) -> Value {
         let builder = self.builder;
-        conditions.iter().fold(builder.truth(true), |all, (test, wanted)| {
+        conditions.iter().fold(builder.truth(true), |all, &(test, wanted)| {
             let outcome = builder.freeze(self.value(test, at));
-            builder.and(all, if *wanted { outcome } else { builder.not(outcome) })
+            builder.and(all, if wanted { outcome } else { builder.not(outcome) })
         })
     }
 
-    fn value(&mut self, node: &Node, at: At) -> Value {
-        let key = (node.source, at.ahead, node.traits.guessed);
-        let known = if node.traits.inner { &self.computed_inside } else { &self.computed };
+    fn value(&mut self, id: Id, at: At) -> Value {
+        let node = &at.placed.expression[id];
+        if matches!(node.op, Op::Present) {
+            return node.source;
+        }
+        let key = (node.source, at.ahead, node.is_exact);
+        let known = if node.motion.inner { &self.computed_inside } else { &self.computed };
         if let Some(&value) = known.get(&key) {
             return value;
         }
         let value = self.compute(node, at);
-        if node.traits.inner { &mut self.computed_inside } else { &mut self.computed }.insert(key, value);
+        if node.motion.inner { &mut self.computed_inside } else { &mut self.computed }.insert(key, value);
         value
     }
 
     fn compute(&mut self, node: &Node, at: At) -> Value {
         let (builder, source) = (self.builder, self.phis.get(&node.source).copied().unwrap_or(node.source));
         let constant = |step: i64| builder.number(step as u64);
-        match &node.how {
-            How::Fixed => source,
-            How::Stepped(Some(step)) => self.advance(source, at.ahead, constant(*step)),
-            How::Stepped(None) => self.advance(
+        match node.op {
+            Op::Fixed | Op::Present | Op::Link => source,
+            Op::Counter(Some(step)) | Op::UsualStep(step) => self.advance(source, at.ahead, constant(step)),
+            Op::Counter(None) => self.advance(
                 source,
                 at.ahead,
-                builder.resize(at.request.steps[&node.source], builder.word, true),
+                builder.resize(at.placed.steps[&node.source], builder.word, true),
             ),
-            How::Carried(next) => {
+            Op::Carried => {
                 let one = builder.number(1);
                 let one_less = || builder.sub(builder.max(at.ahead, one), one);
                 let ahead = *self.shorter.entry(at.ahead).or_insert_with(one_less);
-                let earlier = self.value(next, At { ahead, ..at });
+                let earlier = self.value(node.operands[0], At { ahead, ..at });
                 builder.select(builder.is_zero(at.ahead), source, earlier)
             }
-            How::Inner(start, step) => {
-                let start = self.value(start, at);
-                self.advance(start, at.inner, constant(*step))
+            Op::Inner(step) => {
+                let start = self.value(node.operands[0], at);
+                self.advance(start, at.inner, constant(step))
             }
-            How::Recurrent(_) => self.bounds.copies[&(source, at.distance)],
-            How::Same(other) => self.value(other, at),
-            How::Computed(operands) => {
-                let operands = operands.iter().map(|operand| self.value(operand, at)).collect();
+            Op::Recurrent(_) => self.bounds.copies[&(source, at.distance)],
+            Op::First | Op::Join => self.value(node.operands[0], at),
+            Op::Compute => {
+                let operands = node.operands.iter().map(|&operand| self.value(operand, at)).collect();
                 facts::repeat(builder, source, operands)
             }
-            How::Loaded(..) if self.rows.contains_key(&source) => {
-                let (first, step) = self.rows[&source];
-                builder.opaque_load(source.ty(), self.advance(first, at.inner, constant(step)))
-            }
-            How::Loaded(address, proof) => {
-                let followed =
-                    self.followed.filter(|&(load, _)| load == source && matches!(proof, Proof::SamePage));
-                if let Some(value) =
-                    followed.and_then(|(_, step)| self.followed_load(source, address, step, at))
-                {
-                    return value;
-                }
-                let sharing = at.request.sharing(source).filter(|_| matches!(proof, Proof::Between));
-                if let Some((Sharing::Neighbours { root, size, offset }, span)) = sharing {
-                    let address = self.value(address, at);
-                    let guarded =
-                        || builder.sub(self.witnesses.guard(source, address, span), constant(offset));
-                    let root = *self.roots.entry((root, size, at.ahead)).or_insert_with(guarded);
-                    return builder.opaque_load(source.ty(), builder.add(root, constant(offset)));
-                }
-                let reached =
-                    if let Proof::Reached(tests) = proof { Some(self.all(tests, at)) } else { None };
-                let address = self.value(address, at);
-                self.witnesses.load(source, address, reached)
-            }
-            How::Remembered(step) => {
-                let last = self
-                    .remembered
-                    .iter()
-                    .find(|(load, _)| *load == source)
-                    .map(|&(_, last)| builder.get(last));
-                let last = last.expect("every remembered load is watched");
-                if *step == 0 { last } else { self.advance(last, at.ahead, constant(*step)) }
-            }
+            Op::Reload(0) if !node.reads() => self.recall(source),
+            Op::Reload(step) if !node.reads() => self.advance(self.recall(source), at.ahead, constant(step)),
+            Op::Load | Op::Reload(_) => self.load(node, at),
         }
     }
 
+    fn load(&mut self, node: &Node, at: At) -> Value {
+        let (builder, source, address) = (self.builder, node.source, node.operands[0]);
+        let constant = |step: i64| builder.number(step as u64);
+        if let Some(&(first, step)) = self.rows.get(&source) {
+            return builder.opaque_load(source.ty(), self.advance(first, at.inner, constant(step)));
+        }
+        let followed = self.followed.filter(|&(load, _)| load == source && node.proof == Proof::SamePage);
+        if let Some(value) = followed.and_then(|(_, step)| self.followed_load(source, address, step, at)) {
+            return value;
+        }
+        let sharing = at.placed.sharing(source).filter(|_| node.proof == Proof::Between);
+        if let Some((Sharing::Neighbours { root, size, offset }, span)) = sharing {
+            let address = self.value(address, at);
+            let guarded = || builder.sub(self.witnesses.guard(source, address, span), constant(offset));
+            let root = *self.roots.entry((root, size, at.ahead)).or_insert_with(guarded);
+            return builder.opaque_load(source.ty(), builder.add(root, constant(offset)));
+        }
+        let reached = (node.proof == Proof::Reached).then(|| self.all(node.tests(), at));
+        let address = self.value(address, at);
+        self.witnesses.load(source, address, reached)
+    }
+
     /// Repeats the load that has just run, if that allows a cheaper guard than other loads need.
-    fn followed_load(&mut self, load: Value, address: &Node, step: Option<i64>, at: At) -> Option<Value> {
+    fn followed_load(&mut self, load: Value, address: Id, step: Option<i64>, at: At) -> Option<Value> {
         let builder = self.builder;
         if let Some((step, &most)) = step.zip(self.bounds.steps.get(&load)) {
             let address =
@@ -329,11 +343,6 @@ impl<'a> Emitter<'a> {
 
     /// An integer or a pointer, `times` steps on.
     fn advance(&self, value: Value, times: Value, step: Value) -> Value {
-        let (builder, change) = (self.builder, self.builder.mul(times, step));
-        if value.ty().is_pointer() {
-            builder.offset(value, change)
-        } else {
-            builder.add(value, builder.resize(change, value.ty(), true))
-        }
+        self.builder.move_on(value, self.builder.mul(times, step))
     }
 }

@@ -1,22 +1,28 @@
-//! Gathers what a look-ahead needs of the analyses, which will not last until it is written.
+//! Chooses where a look-ahead goes, and which of the program's accesses vouch for its loads.
+//!
+//! It also notes what `emit` needs of the analyses, which will not last until then. One guard serves all the loads of a
+//! short row, or at small fixed offsets from one address.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
-use super::safety::{self, Proof, Span};
-use super::slice::{How, Node, Slice};
-use crate::facts::{self, Facts, base_of};
+use super::expression::{Expression, Node, Op, Proof, Start};
+use crate::facts::{Facts, PAGE, in_one_array, stores_beside};
 use crate::ir::{Block, Opcode, Step, Value};
 use crate::loops::{LoopId, Loops};
 
-/// One look-ahead.
-pub struct Request {
-    pub(super) slice: Slice,
+/// The most bytes from the lowest of some loads to the highest, if one guard serves them all.
+pub const WIDEST_SPAN: u64 = 256;
+/// The guards of a look-ahead would cut a block of more instructions where it holds many values.
+const SHORT_BLOCK: usize = 16;
+
+/// One look-ahead, ready to be written.
+pub struct Placed {
+    pub(super) expression: Expression,
     /// The header of the loop that it looks ahead in.
     pub header: Block,
     /// The preheader's branch.
     pub(super) way_in: Value,
-    /// How often the back edge will be taken, if the slice is clamped.
+    /// How often the back edge will be taken, if it must stop at the last iteration.
     pub(super) backedges: Option<Value>,
     /// The steps that are computed in the preheader, by phi.
     pub(super) steps: HashMap<Value, Value>,
@@ -45,6 +51,26 @@ pub enum Length {
     Long,
 }
 
+/// The loads that one guard serves: the bytes from an address down to the lowest of them, and up to the highest.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub below: u64,
+    above: u64,
+}
+
+impl Span {
+    /// The span of an address and these offsets from it, unless that is too wide.
+    fn of(offsets: impl IntoIterator<Item = i64>) -> Option<Self> {
+        let (low, high) = offsets.into_iter().fold((0, 0), |(low, high), it| (it.min(low), it.max(high)));
+        (high.abs_diff(low) <= WIDEST_SPAN)
+            .then(|| Self { below: low.unsigned_abs(), above: high.unsigned_abs() })
+    }
+
+    pub fn width(self) -> u64 {
+        self.below + self.above
+    }
+}
+
 /// A load that is guarded by a range.
 pub(super) struct Ranged {
     pub load: Value,
@@ -71,23 +97,30 @@ pub(super) struct Witness {
     pub exit: Option<Block>,
 }
 
-impl Request {
-    /// Prepares a slice of loop `id`, if it is safe.
-    pub fn new(facts: &Facts, slice: Slice, id: LoopId, length: Length, inner_trips: u32) -> Option<Self> {
-        let (loops, around) = (facts.loops, if let Length::ShortIn(around) = length { around } else { id });
+impl Placed {
+    /// Places an expression, if it is safe.
+    pub fn new(facts: &Facts, expression: Expression, length: Length, inner_trips: u32) -> Option<Self> {
+        let (loops, id) = (facts.loops, expression.in_loop);
+        let around = if let Length::ShortIn(around) = length { around } else { id };
         let (header, (preheader, _)) =
-            (loops.all[id].header, loops.all[id].form.filter(|_| slice.is_safe())?);
-        let backedges = if slice.clamped { Some(loops.analyses.expand(header, None)?) } else { None };
-        let (mut steps, mut ranged, mut follows) = (HashMap::new(), Vec::new(), slice.refill);
-        for node in slice.nodes() {
+            (loops.all[id].header, loops.all[id].form.filter(|_| expression.is_safe())?);
+        let backedges =
+            if expression.is_clamped() { Some(loops.analyses.expand(header, None)?) } else { None };
+        let (mut follows, waits_for) = match expression.start {
+            Start::Ahead => (None, None),
+            Start::Refill(load) => (Some(load), None),
+            Start::Enqueue { store, .. } => (None, Some(store)),
+        };
+        let (mut steps, mut ranged) = (HashMap::new(), Vec::new());
+        for node in expression.needed() {
             let load = node.source;
-            let stores = match node.how {
-                How::Stepped(None) => {
+            let stores = match (&node.op, node.proof) {
+                (Op::Counter(None), _) => {
                     steps.insert(load, loops.analyses.expand(header, Some(load))?);
                     continue;
                 }
-                How::Loaded(_, Proof::Between) => Vec::new(),
-                How::Loaded(_, Proof::SamePage) => {
+                (_, Proof::Between) => Vec::new(),
+                (_, Proof::SamePage) => {
                     if loops.of(load.block()?) == Some(id) && is_unconditional(loops, load) {
                         follows = follows.or(Some(load));
                     }
@@ -106,11 +139,11 @@ impl Request {
                 load,
                 witnesses: [load].into_iter().chain(stores).map(witness).collect(),
                 unconditional: is_unconditional(loops, load),
-                shares: row(loops, node, inner_trips).or_else(|| neighbours(&slice, node)),
+                shares: row(loops, &expression, node, inner_trips).or_else(|| neighbours(&expression, node)),
             });
         }
         let follows_step = follows.and_then(|load| match loops.analyses.step(load.operand(0), header)? {
-            Step::Constant(step) if safety::can_step_in_page(step) => Some(step),
+            Step::Constant(step) if can_step_in_page(step) => Some(step),
             _ => None,
         });
         let sure = |&load: &Value| follows_step.is_some() && facts.always_runs(id, load);
@@ -120,7 +153,7 @@ impl Request {
         let is_long = length == Length::Long;
         let way_in = preheader.terminator();
         Some(Self {
-            slice,
+            expression,
             header,
             way_in,
             backedges,
@@ -130,16 +163,16 @@ impl Request {
             is_late: follows.is_some_and(|load| facts.may_follow_a_store(id, load)),
             follows_step,
             sure_walk,
-            waits_for: None,
+            waits_for,
             is_long,
             inner_trips,
         })
     }
 
-    /// Has it run only in the iterations that advance its counter, if there is one such place in loop `id`.
-    pub fn wait_for_the_counter(&mut self, loops: &Loops, id: LoopId) {
-        let nodes = self.slice.nodes();
-        let counters = nodes.iter().filter(|node| matches!(node.how, How::Stepped(_)) && node.traits.guessed);
+    /// Has it run only in the iterations that advance its counter, if there is one such place.
+    pub fn wait_for_the_counter(&mut self, loops: &Loops) {
+        let id = self.expression.in_loop;
+        let counters = self.expression.needed().filter(|node| matches!(node.op, Op::UsualStep(_)));
         let advances = |user: &Value| {
             let moves = user.is(Opcode::LLVMAdd) || user.is(Opcode::LLVMGetElementPtr);
             moves && user.operand(1).is_constant() && user.users().iter().any(|it| it.is(Opcode::LLVMPHI))
@@ -155,9 +188,9 @@ impl Request {
         }
     }
 
-    /// See [`Slice::is_unguarded`].
+    /// See [`Expression::is_unguarded`].
     pub fn is_unguarded(&self) -> bool {
-        self.slice.is_unguarded() && self.slice.refill.is_none()
+        self.expression.is_unguarded()
     }
 
     /// What the guard of one of its loads also serves.
@@ -167,48 +200,50 @@ impl Request {
 
     /// The program's accesses that the look-ahead watches.
     pub fn watched(&self) -> impl Iterator<Item = Value> {
-        let watches =
-            |node: &&Rc<Node>| matches!(node.how, How::Remembered(_) | How::Loaded(_, Proof::SamePage));
-        let loads = self.slice.nodes().into_iter().filter(watches).map(|node| node.source);
+        let watches = |node: &&Node| matches!(node.proof, Proof::Remembered | Proof::SamePage);
+        let loads = self.expression.needed().filter(watches).map(|node| node.source).chain(self.dequeue());
         let witnesses = self.ranged.iter().flat_map(|ranged| &ranged.witnesses);
         loads.chain(witnesses.map(|witness| witness.access)).chain(self.follows).chain(self.waits_for)
     }
 
+    /// The load from its queue, if it runs on entry to one.
+    pub(super) fn dequeue(&self) -> Option<Value> {
+        if let Start::Enqueue { dequeue, .. } = self.expression.start { Some(dequeue) } else { None }
+    }
+
     /// Whether it must come before its iteration's stores, because one [`Proof::Reached`] may rely on another's value.
     pub fn must_be_early(&self) -> bool {
-        let needs_exactness = |node: &&Rc<Node>| match node.how {
-            How::Loaded(_, Proof::Reached(_)) => true,
-            How::Computed(_) => !facts::can_repeat(node.source) || facts::may_raise(node.source),
-            _ => false,
-        };
-        self.slice.nodes().into_iter().filter(needs_exactness).count() > 1
+        self.expression.needed().filter(|node| node.proof == Proof::Reached).count() > 1
     }
 
     /// Whether two look-aheads go to one place, where they share what both compute.
     pub fn goes_with(&self, other: &Self) -> bool {
         self.header == other.header
-            && self.slice.refill == other.slice.refill
+            && self.expression.start == other.expression.start
             && self.waits_for == other.waits_for
     }
 }
 
-/// Whether two accesses are to elements of one size, from one base or from reloads of it.
-pub(super) fn in_one_array(left: Value, right: Value) -> bool {
-    let (Some((left, size)), Some((right, same))) = (left.ordinary_access(), right.ordinary_access()) else {
-        return false;
-    };
-    let (left, right) = (base_of(left), base_of(right));
-    let reloaded =
-        left.is(Opcode::LLVMLoad) && right.is(Opcode::LLVMLoad) && left.operand(0) == right.operand(0);
-    size == same && (left == right || reloaded)
+/// The look-ahead whose load the others that go with it follow too.
+pub fn leader<'a>(mut together: impl Iterator<Item = &'a Placed> + Clone) -> Option<&'a Placed> {
+    let early = together.clone().any(Placed::must_be_early);
+    together.find(|it| it.waits_for.or(it.follows).is_some() && !(early && it.is_late))
 }
 
-/// Whether an instruction stores to another place of the array that a load reads.
-fn stores_beside(store: Value, load: Value) -> bool {
-    store.is(Opcode::LLVMStore)
-        && in_one_array(store, load)
-        && store.operand(1) != load.operand(0)
-        && !base_of(load.operand(0)).is(Opcode::LLVMPHI)
+/// Moves a place behind the sites that follow it in its block. After a mispredicted branch the program's own
+/// loads are then issued first, and the look-ahead runs while they wait. An `early` one passes no store.
+pub fn behind_sites(place: Value, sites: Vec<Value>, early: bool) -> Value {
+    let rest: Vec<_> = std::iter::successors(Some(place), |it| it.next()).take(SHORT_BLOCK + 1).collect();
+    let rest = rest
+        .iter()
+        .take_while(|it| rest.len() <= SHORT_BLOCK && !it.may_release() && !(early && it.may_write()));
+    let last = rest.filter(|it| it.is_simple_load() && sites.contains(it)).last();
+    last.and_then(|site| site.next()).unwrap_or(place)
+}
+
+/// Whether a load that moves by this step can be repeated within its page.
+pub fn can_step_in_page(step: i64) -> bool {
+    (1..=PAGE).contains(&step.unsigned_abs())
 }
 
 /// Whether an access runs in every whole iteration of its own loop.
@@ -228,10 +263,10 @@ fn last_exit(loops: &Loops, id: LoopId, access: Value) -> Option<Block> {
     (quiet && loops.contains(id, exit) && loops.analyses.dominates(block, exit)).then_some(exit)
 }
 
-fn row(loops: &Loops, node: &Node, inner_trips: u32) -> Option<(Sharing, Span)> {
-    let How::Loaded(address, _) = &node.how else { return None };
+fn row(loops: &Loops, expression: &Expression, node: &Node, inner_trips: u32) -> Option<(Sharing, Span)> {
+    let address = &expression[node.operands[0]];
     let header = loops.all[loops.of(node.source.block()?)?].header;
-    match (address.traits.inner && inner_trips > 1).then(|| loops.analyses.step(address.source, header))?? {
+    match (address.motion.inner && inner_trips > 1).then(|| loops.analyses.step(address.source, header))?? {
         Step::Constant(step) => {
             Some((Sharing::Row(step), Span::of([step.checked_mul(i64::from(inner_trips - 1))?])?))
         }
@@ -240,16 +275,14 @@ fn row(loops: &Loops, node: &Node, inner_trips: u32) -> Option<(Sharing, Span)> 
 }
 
 /// Such as a row's start and its end, which is the next row's start.
-fn neighbours(slice: &Slice, node: &Node) -> Option<(Sharing, Span)> {
-    let place = |node: &Node| match &node.how {
-        How::Loaded(address, Proof::Between) if !address.traits.inner => {
-            Some(address.source.without_constant_offsets())
-        }
-        _ => None,
+fn neighbours(expression: &Expression, node: &Node) -> Option<(Sharing, Span)> {
+    let place = |node: &Node| {
+        let address = (node.proof == Proof::Between).then(|| &expression[node.operands[0]]);
+        address.filter(|it| !it.motion.inner).map(|it| it.source.without_constant_offsets())
     };
     let ((root, own), (_, size)) = place(node).zip(node.source.ordinary_access())?;
-    let in_array = slice.nodes().into_iter().filter(|other| in_one_array(other.source, node.source));
-    let beside = in_array.filter_map(|other| place(other)).filter(|&(other, _)| other == root);
+    let in_array = expression.needed().filter(|other| in_one_array(other.source, node.source));
+    let beside = in_array.filter_map(place).filter(|&(other, _)| other == root);
     let offsets: Vec<_> = beside.map(|(_, offset)| offset.wrapping_sub(own)).collect();
     (offsets.len() > 1).then_some(Sharing::Neighbours { root, size, offset: own }).zip(Span::of(offsets))
 }

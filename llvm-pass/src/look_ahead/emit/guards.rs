@@ -1,78 +1,19 @@
-//! Why nothing that a look-ahead adds can fault. A profile is no proof: these hold for all inputs.
+//! Writes the run-time halves of the proofs: what the program's own accesses have shown, and the tests against that.
 //!
-//! A value read ahead may be garbage, and garbage may flow on freely, because each load is guarded
-//! by its own argument and reads a harmless dummy when its guard fails:
-//!
-//! - [`Proof::Reached`]: the program itself will do this very load.
-//! - [`Proof::SamePage`]: the address shares a page with one that the program has read, or is sure to.
-//! - [`Proof::Between`]: the address lies between two that the program has accessed, and no hole does.
-//!
-//! The last two rest on witnesses, which are forgotten wherever memory may be released. Added loads
-//! are volatile and hidden from the sanitizers, so that neither the optimiser nor a checker takes them
-//! for the program's. Garbage may be poison, so it is frozen wherever more than a prefetch depends on it.
-//! A division gets a divisor that cannot trap, and a call is repeated only if it can do nothing but compute.
-//! Floating-point arithmetic can trap or set a flag, so it is repeated only on the operands that the program will give it.
-//!
-//! What may release memory is a call that may free, unmap or synchronise, inline assembly, a volatile access, or an atomic
-//! operation other than a relaxed update. One test serves all the loads of a short row, or at small fixed offsets from one address.
-//! A value that `Reached` relies on is read before the program reads it, since the program may then reuse its place for another type.
-//! A repeated call needs no more of the processor than its caller does. A `const` function without a visible body is repeated only on
-//! the very arguments that the program is sure to give it.
+//! All of it is forgotten wherever memory may be released. Added loads are volatile and hidden from the sanitizers, so that
+//! neither the optimiser nor a checker takes them for the program's. Garbage may be poison, so it is frozen wherever more
+//! than a prefetch depends on it.
 
 use std::collections::HashMap;
 
-use crate::facts::WIDEST_LOAD;
+use crate::facts::{PAGE, WIDEST_LOAD};
 use crate::ir::{Builder, Likely, Module, Opcode, Predicate, Value, Variable};
+use crate::look_ahead::place::{Span, WIDEST_SPAN, can_step_in_page};
 
-/// No supported system has smaller pages.
-pub const PAGE: u64 = 4096;
-/// The most bytes from the lowest of some loads to the highest, if one guard serves them all.
-const WIDEST_SPAN: u64 = 256;
 /// A question to the kernel costs about as much as so many misses, which a short-lived range would not repay.
 const JUMPS_BEFORE_ASKING: u64 = 16;
-/// The dummy has room for such a span.
+/// The dummy has room for the widest span.
 const DUMMY_BYTES: u64 = WIDEST_SPAN + WIDEST_LOAD;
-
-/// Why a repeated load is safe. `C` is a branch condition, as the slice computes it.
-#[derive(Debug)]
-pub enum Proof<C> {
-    /// The loop [completes](crate::facts::Facts::completes), the look-ahead stops at its last iteration, the
-    /// address is exactly the one that the program will compute, and so are these conditions, which
-    /// must have these outcomes for the program to get there.
-    ///
-    /// A value is exact only if it is read before the program reads it: afterwards the program may store
-    /// another type there, which alias analysis does not count. So a look-ahead that
-    /// relies on such a value comes before its iteration's stores, for the last iteration looks
-    /// at itself.
-    Reached(Vec<(C, bool)>),
-    /// Protection is by page, and the same load has read from this page with no release since.
-    SamePage,
-    /// All pages of a range are readable until a release: the program has accessed each of them, or the kernel has
-    /// said that they are one readable mapping. One object is no proof, since an arena may be committed in parts.
-    Between,
-    /// There is no argument, and the look-ahead must not be emitted.
-    Missing,
-}
-
-/// The loads that one guard serves: the bytes from an address down to the lowest of them, and up to the highest.
-#[derive(Clone, Copy, Default)]
-pub struct Span {
-    below: u64,
-    above: u64,
-}
-
-impl Span {
-    /// The span of an address and these offsets from it, unless that is too wide.
-    pub fn of(offsets: impl IntoIterator<Item = i64>) -> Option<Self> {
-        let (low, high) = offsets.into_iter().fold((0, 0), |(low, high), it| (it.min(low), it.max(high)));
-        (high.abs_diff(low) <= WIDEST_SPAN)
-            .then(|| Self { below: low.unsigned_abs(), above: high.unsigned_abs() })
-    }
-
-    fn width(self) -> u64 {
-        self.below + self.above
-    }
-}
 
 /// Whole pages that are known to be readable.
 #[derive(Clone, Copy)]
@@ -100,11 +41,6 @@ pub struct Witnesses<'a> {
     ranges: HashMap<Value, (Range, Likely)>,
     /// Each variable, and its value when nothing is known.
     blanks: Vec<(Variable, Value)>,
-}
-
-/// Whether [`Witnesses::load_in_page`] takes this step.
-pub fn can_step_in_page(step: i64) -> bool {
-    (1..=PAGE).contains(&step.unsigned_abs())
 }
 
 /// How many steps a load may run ahead in any iteration of a loop, if it [always runs](crate::facts::Facts::always_runs)
@@ -270,7 +206,7 @@ impl<'a> Witnesses<'a> {
     }
 
     /// Repeats `load` at another address if its proof holds there, and at a harmless one if not.
-    /// For [`Proof::Reached`], `reached` is whether all its conditions hold.
+    /// For a load that the program will do, `reached` is whether all its conditions hold.
     pub fn load(&self, load: Value, address: Value, reached: Option<Value>) -> Value {
         let builder = self.builder;
         // Frozen first, so that the address tested is the address read.

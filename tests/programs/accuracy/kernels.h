@@ -1,0 +1,9 @@
+enum { N = 1 << 18, RING = 3 << 16, STEPS = 1 << 16 };
+
+/* A match finder. Its place in the text and its place in the ring both move on with each call. */
+struct finder { const int *text; const int *back; long *ring; unsigned at, in_ring, size; };
+long *find_next(struct finder *finder);
+
+/* Works through a queue that never holds more than a few elements. */
+struct entry { int next; char rest[60]; };
+long follow(const struct entry *table, int *queue, long tail, long most);
