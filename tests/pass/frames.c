@@ -21,6 +21,16 @@ KERNEL long variadic(const struct item *at, ...) { // same code
     return at ? weight * at->value + variadic(at->left, 1L) - variadic(at->right, 2L) : 0; // remark: cannot be copied
 }
 
+/* Once it has been changed, LLVM turns the second call into a loop, and adds to each result on the way out. */
+KERNEL static int weight(const struct item *at, int is_whole) {
+    int sum = 0;
+    if (at) {
+        sum = at->index & 7;
+        if (is_whole) sum += weight(at->left, is_whole) + weight(at->right, is_whole);
+    }
+    return sum;
+}
+
 KERNEL void fill(long *row, long n, long value) { row[n - 1] = value; }
 
 KERNEL long array_in_the_loop(const long *table, const int *index, long n) {
@@ -38,6 +48,7 @@ int main(void) {
     for (volatile int round = 0; round < 12; round++) {
         struct totals totals = by_value(root, (struct totals){0, 0, -9}, -8, 0.5);
         SHOW(totals.sum), SHOW(totals.count), SHOW(totals.deepest), SHOW(variadic(root, 3L));
+        SHOW(weight(root, round));
     }
     SHOW(array_in_the_loop(numbers(size), permutation(size), size));
 }

@@ -345,7 +345,8 @@ impl Builder {
     }
 
     /// Calls a function that has this one's signature with this one's arguments, and returns its result.
-    pub fn delegate_to(&self, callee: Function) {
+    /// `recurses` says whether the rest of this function may call itself.
+    pub fn delegate_to(&self, callee: Function, recurses: bool) {
         let arguments = self.function.arguments();
         let call = self.call(callee, &arguments);
         // Attributes such as `byval` and `signext` are part of how arguments are passed.
@@ -357,9 +358,16 @@ impl Builder {
                 .into_iter()
                 .for_each(|attribute| llvm!(LLVMAddCallSiteAttribute(call.0, index, attribute)));
         }
-        // A mere hint is sometimes lost.
+        // A mere hint is sometimes lost. But where LLVM turns `return x + f(...)` into a loop, it adds to every
+        // other result too, and its back end then fails on a call that must be a jump. Inlining could bring that about.
         if callee.can_be_jumped_to() {
-            llvm!(LLVMSetTailCallKind(call.0, LLVMTailCallKind::LLVMTailCallKindMustTail));
+            use LLVMTailCallKind::{LLVMTailCallKindMustTail, LLVMTailCallKindTail};
+            let may_accumulate = recurses && !call.ty().is_void();
+            llvm!(LLVMSetTailCallKind(
+                call.0,
+                if may_accumulate { LLVMTailCallKindTail } else { LLVMTailCallKindMustTail }
+            ));
+            call.keep_as_call();
         }
         self.leave(call);
     }

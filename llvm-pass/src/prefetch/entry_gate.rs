@@ -70,7 +70,7 @@ impl Switch<'_> {
                 choose(&Switch { builder, ..*self }, ways[0].0, ways[1].0);
                 for (block, callee) in ways {
                     builder.at_end(block);
-                    builder.delegate_to(callee);
+                    builder.delegate_to(callee, false);
                 }
                 // Nothing leads to the old code, so it is removed.
                 builder.at_end(builder.new_block());

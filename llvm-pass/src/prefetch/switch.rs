@@ -145,7 +145,7 @@ impl Switch<'_> {
                 builder.or(self.runs(orders, abi::ORIGINAL), self.is_too_deep(region, orders.slot));
             builder.branch(hands_over, Likely::Rarely, plain, special);
             builder.at_end(plain);
-            builder.delegate_to(original);
+            builder.delegate_to(original, true);
             builder.at_end(special);
             orders
         });
