@@ -22,6 +22,9 @@ const SMALL_GROUP: usize = 8;
 /// On a tape this short every guess is tried, without first looking at the next address.
 const SHORT_TAPE: usize = 48;
 
+/// Splitting literals may lengthen the tape, and a fold may undo that. So many rounds without a new low are such a cycle.
+const IDLE_ROUNDS: u32 = 16;
+
 /// The tape, and what folding it needs.
 pub(super) struct Folder {
     pub tape: Tape,
@@ -32,8 +35,8 @@ pub(super) struct Folder {
 impl Folder {
     /// Folds until nothing changes; tells whether anything did.
     pub fn fold(&mut self, mode: Mode) -> bool {
-        let mut changed = false;
-        loop {
+        let (mut changed, mut least, mut idle) = (false, i64::MAX, 0);
+        while idle < IDLE_ROUNDS {
             if mode != Mode::Final {
                 changed |= self.split_literals();
             }
@@ -42,8 +45,10 @@ impl Folder {
             if !groups.any(|group| may_fold(&firsts, group) && self.pass(group, mode)) {
                 return changed;
             }
-            changed = true;
+            let cost = self.tape.iter().map(|item| item.cost).sum();
+            (changed, idle, least) = (true, if cost < least { 0 } else { idle + 1 }, least.min(cost));
         }
+        changed
     }
 
     fn split_literals(&mut self) -> bool {
@@ -74,10 +79,10 @@ impl Folder {
         let (mut at, mut changed) = (0, false);
         while at + group <= self.tape.len() {
             let fold = if group == 1 { self.single(at, mode) } else { self.new_loop(at, group, mode) };
-            at = match fold {
-                Some(fold) => {
+            at = match fold.and_then(|fold| self.apply(fold, mode)) {
+                Some(place) => {
                     changed = true;
-                    self.apply(fold, mode) + 1
+                    place + 1
                 }
                 None => at + if group <= SMALL_GROUP { 1 } else { group },
             };
@@ -201,20 +206,25 @@ impl Folder {
             }
     }
 
-    /// Puts a fold on the tape, and tells where.
-    fn apply(&mut self, fold: Fold, mode: Mode) -> usize {
+    /// Puts a fold on the tape if that makes the tape shorter, and tells where. A fold's gain is an estimate, by which
+    /// two nests could take the same addresses from each other for ever.
+    fn apply(&mut self, fold: Fold, mode: Mode) -> Option<usize> {
         let indices = fold.phase.range();
         let (first, last) = (self.tape.find(indices.start), self.tape.find(indices.end - 1));
         let (head, tail) = (&self.tape[first].phase, &self.tape[last].phase);
         let mut phases = remainder(head, head.start..indices.start, mode);
         phases.push(fold.phase);
         phases.extend(remainder(tail, indices.end..tail.end(), mode));
+        let before: i64 = (first..=last).map(|at| self.tape[at].cost).sum();
+        if phases.iter().map(Phase::cost).sum::<i64>() >= before {
+            return None;
+        }
         self.tape.splice(first..last + 1, phases);
         for (index, address) in fold.outliers {
             // Where there is an exception already, the tape never had the true address.
             self.exceptions.entry(index).or_insert(address);
         }
-        self.tape.find(indices.start)
+        Some(self.tape.find(indices.start))
     }
 }
 
