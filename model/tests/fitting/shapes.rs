@@ -307,3 +307,15 @@ fn a_long_walk_may_lose_an_element_anywhere() {
         assert!(stream.coverage() > 0.8, "{lost}: {stream}");
     }
 }
+
+#[test]
+fn short_runs_that_two_nests_compete_for_are_fitted_in_the_end() {
+    let repeats = [1, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 3, 1];
+    let places = [
+        301952, 512384, 144528, 1569632, 1056000, 2151120, 1703280, 1737024, 1490048, 722816, 2063040,
+        1047232, 161664, 529920, 1866288, 1025312, 1782592, 337024, 915712, 1218208, 262496, 0, 2013088,
+        1460144, 1678304,
+    ];
+    let runs = places.into_iter().zip(repeats).flat_map(|(place, times)| std::iter::repeat_n(place, times));
+    checked_fit(&runs.collect::<Vec<_>>());
+}
