@@ -30,10 +30,10 @@ pub struct Loops {
     pub analyses: Analyses,
     /// Each after its parent.
     pub all: Vec<Loop>,
-    /// The counters that move once in a call, unless the function is recursive.
-    pub counters: Vec<Counter>,
-    /// The first of them that leads to a look-up.
+    /// The first counter that leads to a look-up and moves once in a call, unless the function is recursive.
     pub counter: Option<Counter>,
+    /// If there is one, all that move once in a call.
+    pub counters: Vec<Counter>,
     /// The first that leads to any load, however often it moves. With one, the function is an iterator.
     pub cursor: Option<Counter>,
     innermost: HashMap<Block, LoopId>,
@@ -69,8 +69,8 @@ impl Loops {
             within.flat_map(Block::instructions).any(|it| counter.is_moved_by(it))
         };
         let cursor = counters.iter().copied().find(|it| it.leads_to_loads(1));
-        counters.retain(|&it| !moves_in_a_loop(it));
-        let counter = counters.iter().copied().find(|it| it.leads_to_loads(2));
+        let counter = counters.iter().copied().find(|&it| it.leads_to_loads(2) && !moves_in_a_loop(it));
+        counters.retain(|&it| counter.is_some() && !moves_in_a_loop(it));
         let mut loops =
             Self { analyses, all: Vec::new(), counters, counter, cursor, innermost: HashMap::new() };
         let outermost =

@@ -178,9 +178,10 @@ fn apply(
         {
             let access = accesses.get(site.access as usize).copied().flatten();
             let (Decision::Prefetch(prefetch), Some(access)) = (&site.decision, access) else { continue };
+            let Generator::Scout { .. } = prefetch.generator else { continue };
             let (offset, look_aheads) =
                 (layout.offset(index, number), on_entry(&facts, access, trigger.in_loop));
-            if matches!(prefetch.generator, Generator::Scout { .. }) && !look_aheads.is_empty() {
+            if !look_aheads.is_empty() {
                 region.tasks.push(Task { access, prefetch, offset, look_aheads, children: None });
             }
         }

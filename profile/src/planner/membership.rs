@@ -40,12 +40,12 @@ pub fn decide(heats: &mut [Heat], options: Options) {
             decided.entry(goal).or_insert(Err(Reason::Threads));
         }
     }
-    for &goal @ (function, site) in &goals {
+    let refused: Vec<_> = goals.into_iter().filter(|goal| !decided.contains_key(goal)).collect();
+    for goal @ (function, site) in refused {
         let (heat, routes) = (&heats[function], search.routes(goal));
         let a_loop = &heat.samples.function.loops[heat.site(site).in_loop as usize];
         let cycles: f64 = routes.iter().map(|route| route.instructions / INSTRUCTIONS_PER_CYCLE).sum();
         let obstacle = match routes.is_empty() {
-            _ if decided.contains_key(&goal) => None,
             true if search.lacks_a_result(goal) => Some(Reason::OpaqueCall),
             false if MARGIN * cycles > heat.sites[site].hideable / 4.0 => Some(Reason::CostsMore),
             _ => a_loop.body.then_some(Reason::NoDriver),
