@@ -33,7 +33,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// Folds until nothing changes; tells whether anything did.
+    /// Folds until nothing changes, or the changes go round in a cycle; tells whether anything did.
     pub fn fold(&mut self, mode: Mode) -> bool {
         let (mut changed, mut least, mut idle) = (false, i64::MAX, 0);
         while idle < IDLE_ROUNDS {

@@ -12,8 +12,8 @@
 //! - Any other time is settled after the next pair, at what prefetching is proven to save, or may lose.
 //! - No trial starts on an empty account, and no rest with prefetches is longer than the account could lose.
 //!
-//! Time can lose no more than itself, so the account is never overdrawn by more than two trials. This is
-//! exact for what was timed. For a rest it holds as far as randomly placed pairs stand for the run.
+//! Time can lose no more than itself, so the account is never overdrawn by more than two trials. For a rest,
+//! and for a trial that a pause may have stretched, this holds as far as randomly placed pairs stand for the run.
 //!
 //! The branch predictor is trained on the arm that ran last for long, which can feign a gain. So each time that the
 //! account has grown fourfold, it buys an audit: a trial in which the plain arm has a long warm-up. If that
