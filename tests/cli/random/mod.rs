@@ -1,4 +1,4 @@
-//! Random C loops must print the same in both stages as in the plain build, whatever the plan forces.
+//! Random C loops must compute the same in both stages as an unoptimised copy does, whatever the plan forces.
 //!
 //! `make random` runs many more. Program `k` is the same everywhere, and so are the flags and plans of
 //! its batch, so `make random FIRST=k PROGRAMS=1` repeats a failure.
@@ -63,31 +63,30 @@ fn check(project: &Project, batch: u64, tally: &mut Tally) {
     for (file, half) in [("this.c", "THIS_FILE"), ("other.c", "OTHER_FILE")] {
         project.write(file, format!("#define {half}\n#include \"programs.c\"\n"));
     }
-    let expected = project.ok(&format!(
-        "rm -rf profile
-         $CLANG -w -DTRACE -DTHIS_FILE -DOTHER_FILE -c programs.c -o traced.o
-         $CLANG {flags} this.c other.c traced.o harness.o -o plain
-         ./plain"
-    ));
-    assert_eq!(expected.lines().find(|line| line.ends_with("WRONG")), None, "the plain build is wrong");
+    project.ok("rm -rf profile; $CLANG -w -DTRACE -DTHIS_FILE -DOTHER_FILE -c programs.c -o traced.o");
+    // Forerun's work ends with the IR. An optimising back end takes half of a batch's time, so few batches get one.
+    let back_end = if batch.is_multiple_of(7) { &flags } else { "-O0 -w" };
+    let build = |program: &str, stage: &str, linking: &str| {
+        project.ok(&format!(
+            "forerun-cc {flags} {stage} -S -emit-llvm this.c other.c
+             $CLANG {back_end} -Xclang -disable-llvm-passes -c this.ll other.ll
+             forerun-cc {stage} {linking} this.o other.o traced.o harness.o -o {program}"
+        ))
+    };
+    build("stage1", "-fforerun-generate=profile", "");
+    let expected = project.ok("./stage1");
+    assert_eq!(expected.lines().find(|line| line.ends_with("WRONG")), None, "stage 1 differs from the copy");
     let prints_the_same = |script: &str| {
         let run = project.sh(script).succeeds();
         let difference = run.stdout.lines().zip(expected.lines()).find(|(left, right)| left != right);
-        assert!(run.stdout == expected, "{script}\nprinted otherwise than the plain build: {difference:?}");
+        assert!(run.stdout == expected, "{script}\nprinted otherwise than stage 1: {difference:?}");
         run.stderr
     };
-    prints_the_same(&format!(
-        "forerun-cc {flags} -fforerun-generate=profile this.c other.c traced.o harness.o -o stage1 && ./stage1"
-    ));
 
-    // Three has no factor in common with the turns of the flags and clangs, so every mixture comes up.
+    // Three and seven share no factor with the turns of the flags and clangs, so every mixture comes up.
     let governor = !batch.is_multiple_of(3);
     project.write("plan.json", plans::forced(&plans::trained(project), governor, batch).to_json());
-    project.ok(&format!(
-        "forerun-cc {flags} -fforerun-use=plan.json -fforerun-strict -S -emit-llvm this.c other.c
-         $CLANG {flags} -Xclang -disable-llvm-passes -c this.ll other.ll
-         forerun-cc -fforerun-use=plan.json -Wl,--wrap=__forerun_govern this.o other.o traced.o harness.o -o stage2"
-    ));
+    build("stage2", "-fforerun-use=plan.json -fforerun-strict", "-Wl,--wrap=__forerun_govern");
     prints_the_same("FORERUN_PREFETCH=on ./stage2");
     if governor {
         prints_the_same("FORERUN_PREFETCH=auto ./stage2");
