@@ -17,7 +17,7 @@ pub struct Counter {
 }
 
 /// The place that an access names, as a pointer and an offset.
-fn place(access: Value) -> Option<(Value, i64)> {
+pub fn place(access: Value) -> Option<(Value, i64)> {
     access.ordinary_access().map(|(address, _)| address.without_constant_offsets())
 }
 
@@ -65,10 +65,17 @@ impl Counter {
             && place(store) == place(self.load)
     }
 
-    /// Whether a load reads a field of the same structure that one of these stores changes.
-    pub fn changes_with(self, load: Value, stores: &[Value]) -> bool {
+    /// Whether an access is to a field of the same structure that one of these stores changes.
+    pub fn changes_with(self, access: Value, stores: &[Value]) -> bool {
         let object = |access: Value| place(access).map(|(object, _)| object);
-        object(load) == object(self.load) && stores.iter().any(|&store| place(store) == place(load))
+        object(access) == object(self.load) && stores.iter().any(|&store| place(store) == place(access))
+    }
+
+    /// One of these stores for each other pointer of the same structure that they change.
+    pub fn links(self, stores: &[Value]) -> Vec<Value> {
+        let mut seen = HashSet::from([place(self.load)]);
+        let is_link = |&store: &Value| store.operand(0).ty().is_pointer() && self.changes_with(store, stores);
+        stores.iter().copied().filter(is_link).filter(|&store| seen.insert(place(store))).collect()
     }
 
     /// Whether a load reads it.

@@ -118,6 +118,9 @@ fn the_lines_that_are_fetched_are_those_that_the_program_goes_on_to_read() {
         let mut plan = plans::everything(&plans::trained(project));
         // The queue is too short to look ahead in, so without a scout only the prefetch on entry can serve it.
         plan.functions.iter_mut().filter(|it| it.id.name == "follow").for_each(|it| it.scouts.clear());
+        // An iterator reads its slots in order, so a real plan fetches only for its last site, the link.
+        let iterators = plan.functions.iter_mut().filter(|it| it.id.name.starts_with("by_"));
+        iterators.flat_map(|it| &mut it.scouts).for_each(|it| it.sites = Vec::from_iter(it.sites.pop()));
         let drivers =
             plan.functions.iter_mut().flat_map(|it| &mut it.scouts).filter_map(|it| it.driver.as_mut());
         drivers.for_each(|driver| driver.lanes = 32);
@@ -128,7 +131,7 @@ fn the_lines_that_are_fetched_are_those_that_the_program_goes_on_to_read() {
         // With so small an environment, `main`'s variables often lie in the stack's highest page.
         let runs = project.ok("$CLANG -c kernels.ll && forerun-cc -fforerun-use=plan.json kernels.o main.o
              for run in $(seq 8); do env -i FORERUN_PREFETCH=on ./a.out; done");
-        assert_eq!(runs.lines().count(), 16);
+        assert_eq!(runs.lines().count(), 32);
         for (kernel, percent) in runs.lines().map(|line| line.split_once(' ').unwrap()) {
             assert!(percent.parse::<u32>().unwrap() >= 90, "{kernel} finds {percent}% of its lines fetched");
         }

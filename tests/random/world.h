@@ -29,6 +29,7 @@ struct world {
     u32 *alias; /* Points into a. */
     long n, m; /* A long and a short trip count. */
     long step, head, tail;
+    struct node *current, *coming; /* An iterator's place in a chain. */
     u32 stop; /* A value that a and b hold. */
     u64 limit;
 };

@@ -118,7 +118,8 @@ impl Scouts<'_> {
             advance.needed(routine, slice.live().filter(|&id| routine.nodes[id].op == Op::Carried));
         let proofs = prove::prove(self.facts, self.function, &slice, (&advance, &advanced));
         waits::reduce(&mut slice.routine, loops);
-        let stages = Some(place::place(module, &slice)).filter(|it| it.all.len() <= MOST_STAGES)?;
+        let stages = place::place(module, &slice, |call| lift::may_iterate(loops, span, call.source));
+        let stages = Some(stages).filter(|it| it.all.len() <= MOST_STAGES)?;
         let callee = |(id, node): (Id, &super::routine::Node)| {
             let name = match library_function(node.source) {
                 Some(name) => format!("__forerun_companion_{name}"),

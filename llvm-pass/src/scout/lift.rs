@@ -8,7 +8,7 @@ use forerun_runtime::prefetch::scout::abi::{self, MAX_ARGUMENTS};
 
 use super::assume;
 use super::routine::{BasicBlock, BlockId, Id, Node, Op, Routine, Span};
-use crate::counter::Counter;
+use crate::counter::{Counter, place};
 use crate::facts::{WIDEST_LOAD, around, can_repeat, has_tagged_memory};
 use crate::ir::{Block, Function, Module, Opcode, Value};
 use crate::loops::Loops;
@@ -52,6 +52,8 @@ struct Lifter<'a> {
     arguments: Vec<Value>,
     /// The span's stores, in order.
     stores: Vec<Value>,
+    /// For each of an iterator's pointers that lanes follow, a store to it.
+    links: Vec<Value>,
     positions: HashMap<Value, usize>,
 }
 
@@ -103,8 +105,11 @@ pub fn lift(
         numbers: order.iter().copied().zip(0..).collect(),
         arguments: if span.in_loop().is_none() { function.arguments() } else { Vec::new() },
         stores: instructions.iter().copied().filter(|it| it.is(Opcode::LLVMStore)).collect(),
+        links: Vec::new(),
         positions: instructions.iter().copied().zip(0..).collect(),
     };
+    lifter.links = lifter.cursor().map_or_else(Vec::new, |cursor| cursor.links(&lifter.stores));
+    lifter.links.truncate(abi::LINKS);
     for (index, &argument) in lifter.arguments.clone().iter().enumerate() {
         let op = match span {
             _ if index >= MAX_ARGUMENTS || !lifter.fits(argument, 8) => Op::Unknown,
@@ -242,6 +247,10 @@ impl Lifter<'_> {
             Some(Opcode::LLVMStore) if self.cursor().is_some_and(|it| it.is_moved_by(source)) => {
                 (Op::Move, vec![self.id(source.operand(1)), self.id(source.operand(0))])
             }
+            Some(Opcode::LLVMStore) => match self.link(source.operand(1), source.operand(0)) {
+                Some(index) => (Op::SetLink(index), vec![self.id(source.operand(0))]),
+                None => return,
+            },
             _ if self.lifted.calls.contains_key(&source) => return,
             Some(Opcode::LLVMPHI) if is_plain(&source) => match source.incoming()[..] {
                 // `while ((x = next(it)))` has been rotated, and makes its call at the end of the iteration before.
@@ -297,6 +306,12 @@ impl Lifter<'_> {
         self.loops.cursor.filter(|_| self.lifted.routine.span == Span::Body)
     }
 
+    /// Which of an iterator's pointers lies at an address, if it has the type of `value`.
+    fn link(&self, address: Value, value: Value) -> Option<usize> {
+        let is_at = |store: Value| place(store) == Some(address.without_constant_offsets());
+        self.links.iter().position(|&it| is_at(it) && it.operand(0).ty() == value.ty())
+    }
+
     /// The iterator's call that gives a phi of the header its next value.
     fn next_of(&self, phi: Value) -> Option<Value> {
         let span = self.lifted.routine.span;
@@ -323,9 +338,15 @@ impl Lifter<'_> {
         if matches!(self.lifted.routine.span, Span::Calls(counter) if counter.is_read_by(source)) {
             return (Op::Forwarded, vec![self.lifted.carried[0].0]);
         }
+        if let Some(index) = self.link(pointer, source) {
+            return (Op::Link(index), Vec::new());
+        }
         // What else an iterator keeps will have changed by a later lane's turn.
         if self.cursor().is_some_and(|it| !it.is_read_by(source) && it.changes_with(source, &self.stores)) {
             return (Op::Unknown, Vec::new());
+        }
+        if let Some(join) = self.split_by_edge(source) {
+            return join;
         }
         let address = self.id(pointer);
         let other = self.loops.counters.iter().find(|it| it.is_read_by(source));
@@ -352,6 +373,30 @@ impl Lifter<'_> {
             Op::Load,
             [address].into_iter().chain(waits.iter().filter(is_in_line).map(|&(_, wait)| wait)).collect(),
         )
+    }
+
+    /// LLVM sinks the loads of two branches into one load of a phi. This undoes that, if one of them read a link.
+    fn split_by_edge(&mut self, load: Value) -> Option<(Op, Vec<Id>)> {
+        let (pointer, block) = (load.operand(0), load.block()?);
+        let first = block.instructions().into_iter().find(|it| !it.is(Opcode::LLVMPHI));
+        (first == Some(load) && pointer.block() == Some(block)).then_some(())?;
+        let edge = |(address, from): (Value, Block)| {
+            let number = self.numbers.get(&from).copied().filter(|&it| it < self.numbers[&block])?;
+            let link = self.link(address, load);
+            // The load moves to the end of that block, so the program must be sure to come here next.
+            (link.is_some() || from.successors() == [block]).then_some((number, address, link))
+        };
+        let edges: Vec<_> = pointer.incoming().into_iter().map(edge).collect::<Option<_>>()?;
+        edges.iter().any(|(.., link)| link.is_some()).then_some(())?;
+        let read = |(from, address, link): (BlockId, Value, Option<usize>)| {
+            let (op, operands) = match link {
+                Some(index) => (Op::Link(index), Vec::new()),
+                None => (Op::Load, vec![self.id(address)]),
+            };
+            (from, self.add(load, op, operands, Some(from)))
+        };
+        let (blocks, values) = edges.into_iter().map(read).unzip();
+        Some((Op::Join(blocks), values))
     }
 
     /// How far a lane's call finds a counter from where it is when the scout runs, which is behind `start`.
@@ -390,12 +435,12 @@ impl Lifter<'_> {
         self.add(argument, Op::Temporary(offsets), operands, Some(block))
     }
 
-    /// Fills in what refers to later nodes: the joins, the carried values, and the moves of a cursor.
+    /// Fills in what refers to later nodes: the joins, the carried values, and the stores of an iterator.
     fn connect(&mut self) {
         let latch = self.lifted.routine.span.in_loop().and_then(|id| Some(self.loops.all[id].form?.1));
         for id in 0..self.lifted.routine.nodes.len() {
             let Node { source, ref op, .. } = self.lifted.routine.nodes[id];
-            if matches!(op, Op::Join(_)) {
+            if matches!(op, Op::Join(_)) && source.is(Opcode::LLVMPHI) {
                 let ways = source
                     .incoming()
                     .into_iter()
@@ -424,10 +469,16 @@ impl Lifter<'_> {
                 let next = self.id(next.expect("the loop has a latch, or a store to the place"));
                 self.lifted.carried.push((id, next));
             } else if *op == Op::Load && self.cursor().is_some_and(|it| it.is_read_by(source)) {
-                let moves = self.lifted.routine.steps().filter(|(_, node)| node.op == Op::Move);
-                let moves: Vec<_> = moves.map(|(id, _)| id).collect();
-                self.lifted.routine.nodes[id].operands.extend(moves);
+                self.depend_on_all(id, Op::Move);
+            } else if let Op::Link(index) = *op {
+                self.depend_on_all(id, Op::SetLink(index));
             }
         }
+    }
+
+    fn depend_on_all(&mut self, reader: Id, writer: Op) {
+        let routine = &mut self.lifted.routine;
+        let writers = Vec::from_iter(routine.steps().filter(|(_, node)| node.op == writer).map(|(id, _)| id));
+        routine.nodes[reader].operands.extend(writers);
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use forerun_runtime::prefetch::scout::abi::{MAX_LANES, Request};
 
 use super::lift::TEMPORARY_BYTES;
-use super::routine::{BlockId, Id, Op};
+use super::routine::{BlockId, Id, Node, Op};
 use super::slice::Slice;
 use crate::ir::Module;
 
@@ -25,11 +25,13 @@ pub struct Stage {
     pub kept: Vec<(Id, usize)>,
     /// For a call, where in an entry each temporary lies.
     pub temporaries: HashMap<Id, usize>,
-    /// Where a companion keeps the address of its caller's request, if it has a result to give.
+    /// Where a companion keeps the address of its caller's request, if it still needs that.
     pub request: Option<usize>,
     /// The bytes of an entry, and where the queue starts.
     pub stride: u64,
     pub offset: u64,
+    /// Whether a lane may leave a copy of itself in the queue, to ask an iterator for the next element of a chain.
+    pub repeats: bool,
     /// The first stage that a lane may enter next, if that is this one or an earlier one.
     pub goes_back_to: Option<usize>,
 }
@@ -37,12 +39,17 @@ pub struct Stage {
 /// Whether a node has a value that the routine computes.
 pub fn has_value(op: &Op) -> bool {
     !op.may_give_way()
-        && !matches!(op, Op::Fixed | Op::Prefetch { .. } | Op::Return | Op::Move | Op::Temporary(_))
+        && !matches!(
+            op,
+            Op::Fixed | Op::Prefetch { .. } | Op::Return | Op::Move | Op::SetLink(_) | Op::Temporary(_)
+        )
 }
 
-pub fn place(module: &Module, slice: &Slice) -> Stages {
+/// `repeats` says whether a call is an iterator's, which a lane may make again.
+pub fn place(module: &Module, slice: &Slice, repeats: impl Fn(&Node) -> bool) -> Stages {
     let routine = &slice.routine;
-    let returns = routine.steps().any(|(_, node)| node.op == Op::Return);
+    let uses_request =
+        routine.steps().any(|(_, node)| matches!(node.op, Op::Return | Op::Move | Op::Link(_)));
     let (live, mut bytes) = (live_after_stages(slice), 0);
     let starts: Vec<_> =
         routine.steps().filter(|(_, node)| node.op.may_give_way()).map(|(id, _)| id).collect();
@@ -59,10 +66,11 @@ pub fn place(module: &Module, slice: &Slice) -> Stages {
             node.operands.iter().filter(is_temporary).map(|&it| (it, take(TEMPORARY_BYTES))).collect();
         let kept =
             live[&id].iter().map(|&it| (it, take(module.size_of(routine.nodes[it].source.ty())))).collect();
-        let request = returns.then(|| take(8));
+        let request = uses_request.then(|| take(8));
         let next =
             routine.waits_after(id).into_iter().filter_map(|it| starts.iter().position(|&start| start == it));
-        let goes_back_to = next.min().filter(|&first| first <= number);
+        let repeats = node.op == Op::Call && repeats(node);
+        let goes_back_to = next.chain(repeats.then_some(number)).min().filter(|&first| first <= number);
         bytes += MAX_LANES * end as u64;
         Stage {
             node: id,
@@ -71,6 +79,7 @@ pub fn place(module: &Module, slice: &Slice) -> Stages {
             request,
             stride: end as u64,
             offset: bytes - MAX_LANES * end as u64,
+            repeats,
             goes_back_to,
         }
     };

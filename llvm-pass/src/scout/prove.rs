@@ -83,7 +83,8 @@ pub fn prove(
 fn is_faithful(op: &Op, source: Value) -> bool {
     match op {
         Op::Compute => repeats_exactly(source),
-        Op::Forwarded | Op::Stepped(_) | Op::Offset | Op::Temporary(_) | Op::Move => false,
+        Op::Forwarded | Op::Stepped(_) | Op::Offset | Op::Temporary(_) => false,
+        Op::Move | Op::Link(_) | Op::SetLink(_) => false,
         // Libraries agree only on the sign of a comparison.
         Op::Result if library_function(source).is_some_and(|name| name.ends_with("cmp")) => {
             source.users().into_iter().all(tests_the_sign)

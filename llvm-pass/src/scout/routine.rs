@@ -84,6 +84,10 @@ pub enum Op {
     /// It is a store of the second operand to an iterator's cursor, at the first. Memory stays as it is, but later
     /// lanes read that value there, and so take the iterator's later steps.
     Move,
+    /// It is the lane's own copy of this one of an iterator's pointers. The operands are the nodes that set it.
+    Link(usize),
+    /// It sets that copy to the operand. A caller repeats its call while a copy is not null, and so walks a chain.
+    SetLink(usize),
     /// It is the address of a copy of a local variable, with the operands at these offsets.
     Temporary(Vec<u64>),
     /// It runs a companion. The operands are the function and its arguments.
@@ -188,6 +192,7 @@ impl Routine {
                 let is_known = match self.nodes[id].op {
                     Op::Unknown => false,
                     Op::Carried => is_given(id),
+                    Op::Link(_) => true,
                     Op::Join(_) => operands.any(|it| it),
                     Op::Call | Op::Load => operands.next() == Some(true),
                     _ => operands.all(|it| it),
@@ -218,6 +223,8 @@ impl Routine {
             Op::Prefetch { lines, .. } => format!("prefetch {lines:?}"),
             Op::Join(_) => "join".into(),
             Op::WaitIfApart => "wait if apart".into(),
+            Op::Link(index) => format!("link{index}"),
+            Op::SetLink(index) => format!("set link{index}"),
             other => format!("{other:?}"),
         };
         let operands: Vec<_> = node.operands.iter().map(|&operand| self.name(operand)).collect();

@@ -33,7 +33,7 @@ pub fn reduce(routine: &mut Routine, loops: &Loops) {
 fn prefetch_early(routine: &mut Routine, block: usize) {
     let (nodes, own) = (&routine.nodes, &routine.blocks[block].nodes);
     // These keep their order with the loads around them.
-    if own.iter().any(|&id| matches!(nodes[id].op, Op::Call | Op::Move)) {
+    if own.iter().any(|&id| matches!(nodes[id].op, Op::Call | Op::Move | Op::SetLink(_))) {
         return;
     }
     let prefetches = own.iter().copied().filter(|&id| matches!(nodes[id].op, Op::Prefetch { .. }));

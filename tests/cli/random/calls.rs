@@ -35,13 +35,29 @@ impl Writer {
     pub fn iteration(&mut self, scope: &Scope) -> (String, Scope) {
         let effect = self.dice.pick(&["", "", "if (at % 64 == 9) remap();", "w->head += at % 3;"]);
         let found = self.dice.pick(&["R(w->maybe[at])", "R(w->flag[at]) ? R(w->risky_node[at]) : 0"]);
-        let body = format!(
-            "while (w->head < w->n) {{\nlong at = w->head++; {effect}\n\
-             struct node *node = {found};\nif (node) return node;\n}}\nreturn 0;\n"
-        );
+        let body = match self.dice.below(4) {
+            0 | 1 => format!(
+                "while (w->head < w->n) {{\nlong at = w->head++; {effect}\n\
+                 struct node *node = {found};\nif (node) return node;\n}}\nreturn 0;\n"
+            ),
+            2 => format!(
+                "for (;;) {{\nif (w->current) w->current = w->coming;\n\
+                 else if (w->head < w->n) {{ long at = w->head++; {effect} w->current = {found}; }}\nelse return 0;\n\
+                 if (w->current) return w->coming = R(w->current->other), w->current;\n}}\n"
+            ),
+            _ => format!(
+                "while (!w->coming) {{\nif (w->head >= w->n) return 0;\nlong at = w->head++; {effect}\n\
+                 w->coming = {found};\n}}\nstruct node *node = w->coming;\nw->coming = R(node->other);\nreturn node;\n"
+            ),
+        };
         let (node, next) = (self.fresh("node"), self.helper("struct node *", "", &body));
         let inside = scope.with_node(&node).with_index(format!("(long)R({node}->index)"));
-        (format!("w->head = 0;\nfor (struct node *{node}; ({node} = {next}(w));)"), inside)
+        (
+            format!(
+                "w->head = 0, w->current = w->coming = 0;\nfor (struct node *{node}; ({node} = {next}(w));)"
+            ),
+            inside,
+        )
     }
 
     fn search_body(&mut self) -> String {

@@ -16,3 +16,34 @@ long follow(const struct entry *table, int *queue, long tail, long most) {
     }
     return tail;
 }
+
+__attribute__((noinline)) struct link *by_one_link(struct iterator *it) {
+    while (!it->coming) {
+        if (it->at == it->size) return 0;
+        it->coming = it->slots[it->at++];
+    }
+    struct link *link = it->coming;
+    it->coming = link->next;
+    return link;
+}
+
+__attribute__((noinline)) struct link *by_two_links(struct iterator *it) {
+    for (;;) {
+        if (it->current) it->current = it->coming;
+        else if (it->at < it->size) it->current = it->slots[it->at++];
+        else return 0;
+        if (it->current) return it->coming = it->current->next, it->current;
+    }
+}
+
+long sum_by_one_link(struct iterator *it) {
+    long sum = 0;
+    for (struct link *link; (link = by_one_link(it));) sum += link->entry->next;
+    return sum;
+}
+
+long sum_by_two_links(struct iterator *it) {
+    long sum = 0;
+    for (struct link *link; (link = by_two_links(it));) sum += link->entry->next;
+    return sum;
+}

@@ -7,3 +7,9 @@ long *find_next(struct finder *finder);
 /* Works through a queue that never holds more than a few elements. */
 struct entry { int next; char rest[60]; };
 long follow(const struct entry *table, int *queue, long tail, long most);
+
+/* Iterators over a table of chains. One keeps the coming link; the other the current one and the one behind it. */
+struct link { struct link *next; struct entry *entry; };
+struct iterator { struct link **slots, *current, *coming; long at, size; };
+long sum_by_one_link(struct iterator *iterator);
+long sum_by_two_links(struct iterator *iterator);

@@ -1,10 +1,12 @@
 //! Writes the calls of companions.
 
+use std::mem::offset_of;
+
 use forerun_runtime::prefetch::scout::abi::{self, Companion, Header, Request};
 
 use super::{Design, Emitter};
 use crate::descriptor::{Field, Pointer, field};
-use crate::ir::{Block, Builder, Module, Predicate, Value};
+use crate::ir::{Block, Builder, Likely, Module, Predicate, Value};
 use crate::scout::place::Stage;
 use crate::scout::routine::Op;
 
@@ -74,6 +76,11 @@ pub fn are_exact(builder: &Builder, design: &Design) -> Value {
     })
 }
 
+/// Where one of its [`Request::links`] lies in a request.
+pub(super) fn link_offset(index: usize) -> usize {
+    offset_of!(Request, links) + 8 * index
+}
+
 impl Emitter<'_> {
     /// Fills in the running lane's request. If the program would call another function, the lane jumps to `stop`.
     pub(super) fn write_request(&self, stage: &Stage, entry: Value, stop: Block) {
@@ -86,6 +93,8 @@ impl Emitter<'_> {
             self.require(callee.descriptor.stands_for(builder, function), stop);
         }
         builder.write(request, field!(Request, done), builder.number(0));
+        builder.write(request, field!(Request, again), builder.number(0));
+        (0..abi::LINKS).for_each(|index| builder.store_any(entry, link_offset(index), builder.number(0)));
         for (index, &id) in
             node.operands[1..].iter().enumerate().filter(|(index, _)| callee.arguments >> index & 1 == 1)
         {
@@ -102,6 +111,34 @@ impl Emitter<'_> {
             };
             builder.store_any(entry, size_of::<Request>() + 8 * index, builder.freeze(value));
         }
+    }
+
+    /// Queues a copy of an answered request, as one more lane of the batch, if its chain goes on.
+    pub(super) fn ask_again(&self, stage: &Stage, entry: Value) {
+        let (builder, (_, end)) = (self.builder, self.stage_at(stage.node));
+        let links = (0..abi::LINKS).map(|index| builder.load_word(entry, link_offset(index)));
+        let any = links.fold(builder.number(0), |any, link| builder.or(any, link));
+        let lanes = builder.read(self.space, field!(Header, lanes));
+        let has_room = builder.compare(Predicate::LLVMIntULT, lanes, builder.number(abi::MAX_LANES));
+        builder.when(builder.and(builder.not(builder.is_zero(any)), has_room), Likely::Unknown, || {
+            let copy = builder.get(end);
+            for offset in (0..stage.stride as usize).step_by(8) {
+                builder.store_word(copy, offset, builder.load_word(entry, offset));
+            }
+            builder.write(Pointer::new(copy), field!(Request, done), builder.number(0));
+            builder.write(Pointer::new(copy), field!(Request, again), builder.number(1));
+            builder.write(self.space, field!(Header, lanes), builder.add(lanes, builder.number(1)));
+            builder.set(end, builder.field(copy, stage.stride as usize));
+        });
+    }
+
+    /// A repeated request that got no answer went past its chain's end, and stands for no iteration.
+    pub(super) fn uncount(&self, entry: Value, is_unanswered: Value) {
+        let builder = self.builder;
+        let again = builder.read(Pointer::new(entry), field!(Request, again));
+        let lanes = builder.read(self.space, field!(Header, lanes));
+        let fewer = builder.select(is_unanswered, builder.sub(lanes, again), lanes);
+        builder.write(self.space, field!(Header, lanes), fewer);
     }
 
     /// Runs the companion for the `count` lanes of a stage's queue.

@@ -7,6 +7,7 @@ use forerun_profile::plan::LINE;
 use forerun_runtime::prefetch::scout::abi::Request;
 
 use super::Emitter;
+use super::calls::link_offset;
 use crate::descriptor::{Pointer, field};
 use crate::facts;
 use crate::ir::{Block, Likely, Predicate, Value};
@@ -26,11 +27,15 @@ impl Emitter<'_> {
         let nodes = &self.routine.blocks[block].nodes;
         let next = nodes.iter().position(|&id| id == stage.node).map_or(0, |it| it + 1);
         if let Some(&result) = nodes.get(next).filter(|&&id| self.routine.nodes[id].op == Op::Result) {
-            self.require(
-                builder.not(builder.is_zero(builder.read(Pointer::new(entry), field!(Request, done)))),
-                done,
-            );
+            let is_unanswered = builder.is_zero(builder.read(Pointer::new(entry), field!(Request, done)));
+            if stage.repeats {
+                self.uncount(entry, is_unanswered);
+            }
+            self.require(builder.not(is_unanswered), done);
             self.restore(result, entry, offset_of!(Request, result));
+            if stage.repeats {
+                self.ask_again(stage, entry);
+            }
         }
         self.run_lane((block, next), done);
     }
@@ -103,7 +108,15 @@ impl Emitter<'_> {
                     builder.prefetch(builder.offset(address, builder.number(line as u64)), *write)
                 });
             }
+            Op::Link(index) => self.restore(id, builder.get(self.request), link_offset(*index)),
+            Op::SetLink(index) => {
+                let value = builder.freeze(self.get(node.operands[0]));
+                builder.store_any(builder.get(self.request), link_offset(*index), value);
+            }
             Op::Move => {
+                // A lane that has walked its chain ends, since other lanes have taken the later slots.
+                let request = Pointer::new(builder.get(self.request));
+                self.require(builder.is_zero(builder.read(request, field!(Request, again))), done);
                 let (address, value) = self.moved.expect("this is a move");
                 builder.set(address, builder.freeze(self.get(node.operands[0])));
                 builder.set(value, builder.freeze(self.get(node.operands[1])));
@@ -158,9 +171,7 @@ impl Emitter<'_> {
     }
 
     fn enqueue(&self, id: Id, stop: Block) {
-        let builder = self.builder;
-        let mut stages = self.design.stages.all.iter().zip(&self.ends);
-        let (stage, &end) = stages.find(|(stage, _)| stage.node == id).expect("it starts a stage");
+        let (builder, (stage, end)) = (self.builder, self.stage_at(id));
         let entry = builder.get(end);
         if self.routine.nodes[id].op == Op::Call {
             self.write_request(stage, entry, stop);

@@ -222,6 +222,12 @@ impl<'a> Emitter<'a> {
         self.builder.field(self.free, stage.offset as usize)
     }
 
+    /// The stage that starts at a node, and where its queue ends.
+    fn stage_at(&self, id: Id) -> (&'a Stage, Variable) {
+        let mut stages = self.design.stages.all.iter().zip(self.ends.iter().copied());
+        stages.find(|(stage, _)| stage.node == id).expect("it starts a stage")
+    }
+
     fn after_queues(&self) -> Value {
         self.builder.field(self.free, self.design.stages.bytes.max(abi::LEAST_FRAME) as usize)
     }

@@ -29,6 +29,9 @@ pub const ITERATIONS_PER_QUESTION: u64 = 16;
 /// The most arguments that a companion is given.
 pub const MAX_ARGUMENTS: usize = 16;
 
+/// The most pointers of an iterator that a lane follows: enough for the current element and the next.
+pub const LINKS: usize = 2;
+
 /// A companion's `trust`: any of its loads could fault.
 pub const TRUST_NONE: u64 = 0;
 /// Likewise: the program is about to make this call, so it is sure to do the loads at the function's start.
@@ -46,7 +49,7 @@ pub const EXACT: u64 = 2;
 pub struct Header {
     /// What is left of the batch's fuel.
     pub fuel: i64,
-    /// The iterations that the batch stands for.
+    /// The iterations that the batch stands for. No queue holds more lanes than this.
     pub lanes: u64,
 }
 
@@ -74,6 +77,10 @@ pub struct Extent {
 pub struct Request {
     /// Zero until the companion has written the result.
     pub done: u64,
+    /// Whether the lane has made this call before, and repeats it for the next element of a chain.
+    pub again: u64,
+    /// The lane's own copies of the pointers that an iterator keeps between calls. They start as null.
+    pub links: [u64; LINKS],
     /// What the function would return.
     pub result: [u64; 2],
     /// The function that the program would call.
