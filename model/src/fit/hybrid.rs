@@ -30,14 +30,15 @@ const SAMPLED_FROM: u64 = 1 << 10;
 type Positions = HashMap<u64, usize, ByAddress>;
 
 /// Replaces each irregular region by a hybrid model, where that is shorter.
-pub(super) fn discover(phases: Vec<Phase>, most_expanded: u64) -> Parts {
+pub(super) fn discover(phases: Vec<Phase>, most_expanded: u64, searches: bool) -> Parts {
     let mut parts = Parts::default();
     let mut phases = phases.into_iter().peekable();
     while let Some(phase) = phases.next() {
         let mut region = vec![phase];
         if is_irregular(&region[0]) {
             region.extend(std::iter::from_fn(|| phases.next_if(is_irregular)));
-            if let Some(mut learned) = best_model(&region, parts.table.len(), most_expanded.min(MAX_EXPANDED))
+            if let Some(mut learned) =
+                best_model(&region, parts.table.len(), most_expanded.min(MAX_EXPANDED), searches)
             {
                 parts.table.append(&mut learned.table);
                 parts
@@ -73,7 +74,7 @@ fn is_irregular(phase: &Phase) -> bool {
         && (phase.len / GOOD_RATIO < phase.cost() as u64 || walk_length(phase).is_some())
 }
 
-fn best_model(region: &[Phase], table_start: usize, most_expanded: u64) -> Option<Parts> {
+fn best_model(region: &[Phase], table_start: usize, most_expanded: u64, searches: bool) -> Option<Parts> {
     let cost = |phases: &[Phase]| phases.iter().map(Phase::cost).sum::<i64>();
     let schedule = |parts: &Parts| cost(&parts.phases) + 2 * parts.exceptions.len() as i64;
     let has_walk = region.iter().any(|phase| walk_length(phase).is_some());
@@ -87,7 +88,8 @@ fn best_model(region: &[Phase], table_start: usize, most_expanded: u64) -> Optio
     }
     // The inner loop of a single repeated walk may cost a little more than its periodic number.
     let allowance = if has_walk { MIN_WALK as i64 } else { -(MIN_WALK as i64) };
-    let learner = || Learner { table: Vec::new(), start: table_start as u64, positions: Fitter::new() };
+    let positions = || Fitter { searches, ..Fitter::new() };
+    let learner = || Learner { table: Vec::new(), start: table_start as u64, positions: positions() };
     let by_walks = learner().by_walks(region, most_expanded);
     let is_settled =
         by_walks.as_ref().is_some_and(|parts| parts.phases.len() == 1 && parts.table.len() as u64 * 2 <= len);

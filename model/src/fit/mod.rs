@@ -99,6 +99,7 @@ pub struct Fitter {
     /// In words.
     budget: usize,
     depth: usize,
+    searches: bool,
     forgotten_exceptions: u64,
 }
 
@@ -121,6 +122,7 @@ impl Fitter {
             archive: Archive::default(),
             folder: Folder { tape: Tape::default(), exceptions: BTreeMap::new() },
             depth: MAX_DEPTH,
+            searches: true,
             open: Open::Literals(Vec::new()),
             closed: 0,
             len: 0,
@@ -140,6 +142,13 @@ impl Fitter {
     /// numbers; others end their phase.
     pub fn depth(mut self, depth: usize) -> Self {
         self.depth = depth.clamp(1, MAX_DEPTH);
+        self
+    }
+
+    /// Leaves out the stride-guided search. That needs a nest from its first address on, which a sample seldom has.
+    #[doc(hidden)]
+    pub fn for_a_sample(mut self) -> Self {
+        self.searches = false;
         self
     }
 
@@ -289,7 +298,7 @@ impl Fitter {
     /// The model of all that was pushed.
     pub fn finish(mut self) -> Stream {
         let phases = self.last_folds();
-        let mut parts = hybrid::discover(phases, self.budget as u64);
+        let mut parts = hybrid::discover(phases, self.budget as u64, self.searches);
         for phase in mem::take(&mut parts.phases) {
             polish::limit_depth(phase, self.depth, &mut parts.phases);
         }
@@ -313,8 +322,9 @@ impl Fitter {
         for phase in phases.iter_mut().filter(|phase| phase.nest.as_loop().is_some()) {
             tidy::tidy(&mut phase.nest);
         }
-        if let Some(phase) =
-            polish::as_one_nest(&phases, &self.folder.exceptions, polish::SEARCH_PREFIX.min(self.budget))
+        if self.searches
+            && let Some(phase) =
+                polish::as_one_nest(&phases, &self.folder.exceptions, polish::SEARCH_PREFIX.min(self.budget))
         {
             self.folder.exceptions.clear();
             return vec![phase];

@@ -8,6 +8,7 @@ use forerun_model::{Fitter, Shape, Step, Stream, Trips};
 
 use super::candidate::Leaders;
 use super::heat::Heat;
+use super::walks;
 use crate::plan::{Evidence, Number, Role};
 use crate::samples::{Burst, Invocation};
 
@@ -109,7 +110,7 @@ fn model(heat: &Heat, site: usize, copies: &[u32], run: u64) -> Option<Modelled>
     let fit = |burst: &Burst| {
         let accesses = burst.accesses.iter().filter(|access| copies.contains(&access.site));
         let addresses: Vec<_> = accesses.map(|access| access.address).take(LONGEST_BURST).collect();
-        Modelled::of(&forerun_model::fit(&addresses))
+        Modelled::of(&walks::fit(&addresses))
     };
     let bursts: Vec<_> =
         a_loop.bursts.iter().filter(|burst| burst.run == run).take(BURSTS).map(fit).collect();
@@ -150,7 +151,7 @@ fn has_short_rows(shape: &Shape) -> bool {
 
 /// The stream that some entries of a series imply for a site.
 fn rows(entries: &[Invocation], site: u32) -> Option<Stream> {
-    let (mut fitter, mut room) = (Fitter::bounded(1 << 20), LONGEST_OUTLINE);
+    let (mut fitter, mut room) = (Fitter::bounded(1 << 20).for_a_sample(), LONGEST_OUTLINE);
     for entry in entries {
         let mut first = entry.first.iter().filter(|access| access.site == site).map(|access| access.address);
         let start = first.next()?;

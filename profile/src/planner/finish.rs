@@ -1,5 +1,7 @@
 //! Writes one function's part of the plan.
 
+use rayon::prelude::*;
+
 use super::cost::{self, Prices};
 use super::draft::Draft;
 use super::{Options, distance, evidence, lines, memory, regions};
@@ -18,7 +20,7 @@ pub fn function(
     let (function, distances) =
         (&heat.samples.function, distance::all(heat, choices, leaders, options.distance));
     let share = |part: f64, whole: f64, unit: f64| (unit * part / whole.max(1.0)).round().min(unit) as u32;
-    let sites = choices.iter().map(|(&site, choice)| {
+    let sites = choices.par_iter().map(|(&site, choice)| {
         let evidence = plan::Evidence {
             stall_percent: share(heat.rank(site), stall, 100.0),
             stall_permille: share(heat.sites[site].stalled, prices.trained_cycles, 1000.0),

@@ -1,5 +1,7 @@
 //! Estimates where one function's time goes, from counts and timed loads alone.
 
+use std::sync::OnceLock;
+
 use super::candidate::{Candidate, Route};
 use super::walks::{self, Walk};
 use crate::plan::Reason;
@@ -70,6 +72,8 @@ pub struct SiteHeat {
     /// The routes by which scouts reach it. `obstacle` says why there are none, if that is known.
     pub routes: Vec<Route>,
     pub obstacle: Option<Reason>,
+    /// The candidates that follow its nests. Fitting is slow, and several steps weigh them.
+    pub nests: OnceLock<Vec<Candidate>>,
 }
 
 impl LoopHeat {

@@ -1,7 +1,7 @@
 //! Finds the sites that skip lines and yet belong to a stream that the hardware follows, because other sites read the
 //! lines in between. The hardware sees all of a loop's accesses, not one site's.
 
-use std::collections::HashSet;
+use rustc_hash::FxHashSet;
 
 use super::heat::Heat;
 use super::walks::share;
@@ -12,18 +12,26 @@ use crate::samples::Access;
 const PAGE: u64 = 4096;
 const RESTART: f64 = 1.0 / 8.0;
 
+/// Cache lines, each with the training run that read it.
+type Lines = FxHashSet<(u64, u64)>;
+
 /// Counts as irregular only the steps that the hardware does not follow.
 pub fn discount(mut heat: Heat) -> Heat {
-    for site in 0..heat.sites.len() {
-        heat.sites[site].irregular *= unfollowed(&heat, site);
+    for id in 0..heat.loops.len() {
+        let read = read_by_inner_loops(&heat, id);
+        for site in 0..heat.sites.len() {
+            if heat.site(site).in_loop as usize == id {
+                heat.sites[site].irregular *= unfollowed(&heat, site, &read);
+            }
+        }
     }
     heat
 }
 
 /// The share of a site's irregular steps that remain so for the hardware.
-fn unfollowed(heat: &Heat, site: usize) -> f64 {
+fn unfollowed(heat: &Heat, site: usize, read: &Lines) -> f64 {
     // A stream that an inner loop reads is left to that loop's sites. Stray prefetches in it throw the hardware off.
-    (1.0 - (1.0 - RESTART) * filled_by_own_loop(heat, site)) * (1.0 - filled_by_inner_loops(heat, site))
+    (1.0 - (1.0 - RESTART) * filled_by_own_loop(heat, site)) * (1.0 - filled_by_inner_loops(heat, site, read))
 }
 
 /// The lines that a step skips, if there are any and the hardware could follow it.
@@ -46,14 +54,16 @@ fn filled_by_own_loop(heat: &Heat, site: usize) -> f64 {
     }))
 }
 
-/// Each loop is sampled at its own times, so a step counts against this only if it is too long or partly filled.
-fn filled_by_inner_loops(heat: &Heat, site: usize) -> f64 {
-    let own = heat.site(site).in_loop as usize;
-    let inner = (0..heat.loops.len()).filter(|&id| heat.parent(id) == Some(own));
-    let read: HashSet<_> = inner
+fn read_by_inner_loops(heat: &Heat, outer: usize) -> Lines {
+    let inner = (0..heat.loops.len()).filter(|&id| heat.parent(id) == Some(outer));
+    inner
         .flat_map(|id| &heat.samples.loops[id].bursts)
         .flat_map(|burst| burst.accesses.iter().map(|it| (burst.run, it.address / LINE)))
-        .collect();
+        .collect()
+}
+
+/// Each loop is sampled at its own times, so a step counts against this only if it is too long or partly filled.
+fn filled_by_inner_loops(heat: &Heat, site: usize, read: &Lines) -> f64 {
     share(heat.sites[site].walks.iter().flat_map(|walk| {
         let is_filled = |step: &[u64]| {
             let Some(lines) = skipped(step[0], step[1]) else {

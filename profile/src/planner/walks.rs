@@ -1,6 +1,7 @@
 //! One site's sampled addresses, and the plainest things that they show.
 
-use std::collections::HashMap;
+use forerun_model::{Fitter, Stream};
+use rustc_hash::FxHashMap;
 
 use crate::plan::LINE;
 use crate::samples::Burst;
@@ -23,8 +24,8 @@ pub struct Walk {
 }
 
 /// Sorts a burst's accesses by site.
-pub fn split(burst: &Burst) -> HashMap<u32, Walk> {
-    let mut walks = HashMap::<u32, (Walk, usize)>::new();
+pub fn split(burst: &Burst) -> FxHashMap<u32, Walk> {
+    let mut walks = FxHashMap::<u32, (Walk, usize)>::default();
     for (position, access) in burst.accesses.iter().enumerate() {
         let entered = burst.entries.partition_point(|&entry| entry as usize <= position);
         let blank = || (Walk { run: burst.run, addresses: Vec::new(), entries: Vec::new(), second: 0 }, 0);
@@ -41,6 +42,13 @@ pub fn split(burst: &Burst) -> HashMap<u32, Walk> {
     walks.into_iter().map(|(site, (walk, _))| (site, walk)).collect()
 }
 
+/// The nests of some sampled addresses.
+pub fn fit(addresses: &[u64]) -> Stream {
+    let mut fitter = Fitter::new().for_a_sample();
+    fitter.push_slice(addresses);
+    fitter.finish()
+}
+
 /// The share of the tests that held; zero if there were none.
 pub fn share(tests: impl IntoIterator<Item = bool>) -> f64 {
     let (held, all) =
@@ -50,18 +58,18 @@ pub fn share(tests: impl IntoIterator<Item = bool>) -> f64 {
 
 /// The most frequent value and its count. Of equally frequent ones, the least.
 pub fn mode(values: impl IntoIterator<Item = i64>) -> Option<(i64, usize)> {
-    let mut counts = HashMap::<i64, usize>::new();
+    let mut counts = FxHashMap::<i64, usize>::default();
     values.into_iter().for_each(|value| *counts.entry(value).or_default() += 1);
     counts.into_iter().max_by_key(|&(value, count)| (count, std::cmp::Reverse(value)))
 }
 
-impl Walk {
-    /// Whether the address at a position leaves the streams that the hardware follows.
-    pub fn is_irregular_at(&self, position: usize) -> bool {
-        let recent = &self.addresses[position.saturating_sub(STREAMS_FOLLOWED)..position];
-        position > 0 && recent.iter().all(|earlier| earlier.abs_diff(self.addresses[position]) > LINE)
-    }
+/// Whether the address at a position leaves the streams that the hardware follows.
+pub fn is_irregular_at(addresses: &[u64], position: usize) -> bool {
+    let recent = &addresses[position.saturating_sub(STREAMS_FOLLOWED)..position];
+    position > 0 && recent.iter().all(|earlier| earlier.abs_diff(addresses[position]) > LINE)
+}
 
+impl Walk {
     /// The differences between successive addresses.
     pub fn strides(&self) -> impl Iterator<Item = i64> {
         self.addresses.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64)
@@ -70,17 +78,16 @@ impl Walk {
 
 /// The share of the accesses that the hardware does not follow.
 pub fn irregular(walks: &[Walk]) -> f64 {
-    share(
-        walks
-            .iter()
-            .flat_map(|walk| (1..walk.addresses.len()).map(|position| walk.is_irregular_at(position))),
-    )
+    share(walks.iter().flat_map(|walk| {
+        (1..walk.addresses.len()).map(|position| is_irregular_at(&walk.addresses, position))
+    }))
 }
 
 /// The share of those that come first in an invocation of the loop.
 pub fn irregular_at_starts(walks: &[Walk]) -> f64 {
     share(walks.iter().flat_map(|walk| {
-        let irregular = (1..walk.addresses.len()).filter(|&position| walk.is_irregular_at(position));
+        let irregular =
+            (1..walk.addresses.len()).filter(|&position| is_irregular_at(&walk.addresses, position));
         irregular.map(|position| walk.entries.binary_search(&position).is_ok())
     }))
 }
@@ -115,7 +122,7 @@ pub fn is_regular(walks: &[Walk]) -> bool {
 
 /// The most bytes that one run's addresses roamed over.
 pub fn footprint(walks: &[Walk]) -> u64 {
-    let mut runs = HashMap::<u64, Vec<u64>>::new();
+    let mut runs = FxHashMap::<u64, Vec<u64>>::default();
     walks.iter().for_each(|walk| runs.entry(walk.run).or_default().extend(&walk.addresses));
     let bytes = |mut addresses: Vec<u64>| {
         addresses.sort_unstable();
@@ -128,7 +135,7 @@ pub fn footprint(walks: &[Walk]) -> u64 {
 /// led where they did the last time.
 pub fn repeats(walks: &[Walk]) -> (f64, f64) {
     let steps = walks.iter().flat_map(|walk| {
-        let mut successors = HashMap::new();
+        let mut successors = FxHashMap::default();
         let moves = walk.addresses.windows(2).filter(|pair| pair[0] != pair[1]);
         moves.map(move |pair| successors.insert(pair[0], pair[1]).map(|earlier| earlier == pair[1]))
     });

@@ -3,19 +3,19 @@
 //! Each loop of the nest that repeats at a fixed offset makes a candidate, and so does the whole nest, whose step
 //! costs more. A candidate's coverage is what its generator would have prefetched of the samples.
 
-use std::collections::HashMap;
-
 use forerun_codegen::nest;
 use forerun_model::parametric::Number::{Constant, Parameter};
 use forerun_model::parametric::Parametric;
 use forerun_runtime::prefetch::Generator as _;
 use forerun_runtime::prefetch::nest::{DEPTH, Odometer};
+use rustc_hash::FxHashMap;
 
 use super::{Proposal, at_each_access};
 use crate::plan::{Generator, LINE};
 use crate::planner::Options;
+use crate::planner::candidate::Candidate;
 use crate::planner::heat::Heat;
-use crate::planner::walks::{Walk, share};
+use crate::planner::walks::{self, Walk, share};
 use crate::program::Motion;
 
 /// How likely a layout is to be as regular for another input. A computed address is right for every one.
@@ -30,9 +30,12 @@ const SURPRISE_INSTRUCTIONS: f64 = 1500.0;
 const WALKS: usize = 4;
 
 pub fn propose(heat: &Heat, site: usize, options: Options) -> Vec<Proposal> {
+    heat.sites[site].nests.get_or_init(|| candidates(heat, site, options)).iter().cloned().map(Ok).collect()
+}
+
+fn candidates(heat: &Heat, site: usize, options: Options) -> Vec<Candidate> {
     let walks = &heat.sites[site].walks[..heat.sites[site].walks.len().min(WALKS)];
-    let fits =
-        walks.iter().filter_map(|walk| Some((walk.run, forerun_model::fit(one_pass(walk)).parametric()?)));
+    let fits = walks.iter().filter_map(|walk| Some((walk.run, walks::fit(one_pass(walk)).parametric()?)));
     let fits: Vec<_> = fits.collect();
     let mut nests = Vec::new();
     for (run, fit) in &fits {
@@ -71,7 +74,7 @@ pub fn propose(heat: &Heat, site: usize, options: Options) -> Vec<Proposal> {
             nest.numbers_mut().for_each(|number| *number = Constant(number.value()));
         }
         // The accesses that break a pattern are the likelier to stall.
-        Ok(at_each_access(heat, site, Generator::Nest(nest), CARRIES_OVER * coverage.powi(2), instructions))
+        at_each_access(heat, site, Generator::Nest(nest), CARRIES_OVER * coverage.powi(2), instructions)
     };
     nests.into_iter().map(candidate).collect()
 }
@@ -79,7 +82,7 @@ pub fn propose(heat: &Heat, site: usize, options: Options) -> Vec<Proposal> {
 /// One pass over a structure so small that a burst sees several. That it starts over says nothing of a larger one.
 fn one_pass(walk: &Walk) -> &[u64] {
     let start = |&at: &usize| Some((at, *walk.addresses.get(at)?));
-    let mut seen = HashMap::new();
+    let mut seen = FxHashMap::default();
     let again = walk.entries.iter().filter_map(start).find_map(|(at, address)| {
         let first = *seen.entry(address).or_insert(at);
         let pass = &walk.addresses[first..at];
@@ -90,15 +93,13 @@ fn one_pass(walk: &Walk) -> &[u64] {
 
 /// For each access from `from` on that could miss: whether its line was prefetched in time.
 fn covered(addresses: &[u64], prefetches: &[u64], distance: usize, from: usize) -> Vec<bool> {
-    let (walk, mut fetched) =
-        (Walk { run: 0, addresses: addresses.to_vec(), entries: Vec::new(), second: 0 }, HashMap::new());
-    let (mut tests, mut used) = (Vec::new(), HashMap::new());
+    let (mut tests, mut used, mut fetched) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
     for (at, address) in addresses.iter().enumerate() {
         if let Some(issued) = at.checked_sub(distance.div_ceil(2)) {
             fetched.insert(prefetches[issued] / LINE, issued);
         }
         let is_cached = used.insert(address / LINE, at).is_some_and(|earlier| at - earlier <= 4 * distance);
-        if at >= from && !is_cached && walk.is_irregular_at(at) {
+        if at >= from && !is_cached && walks::is_irregular_at(addresses, at) {
             tests.push(fetched.get(&(address / LINE)).is_some_and(|issued| at - issued <= 2 * distance));
         }
     }
