@@ -86,7 +86,8 @@ impl Location {
     }
 }
 
-/// A loop, or a function's body. A body's entries are its calls, and so are its iterations if it has sites.
+/// A loop, or a pseudo-loop for the code of a function that is in no loop. Each call counts as one invocation of
+/// that pseudo-loop and, if it has sites, as one iteration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Loop {
@@ -94,11 +95,13 @@ pub struct Loop {
     pub parent: Option<u32>,
     /// Where its header stands.
     pub location: Location,
-    /// Whether this is all that lies outside the loops of any other function.
+    /// Whether this is the pseudo-loop of an ordinary function. It stands beside the function's loops, and the
+    /// governor cannot switch it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub body: bool,
-    /// Whether this is a body that encloses its function's loops: that of a recursive function, or of one whose calls
-    /// move a position on.
+    /// Whether this is a pseudo-loop that encloses its function's loops, so that the governor can switch the function
+    /// as a whole. A recursive function has one. So has one that does `s->pos++` in each call, although that is no
+    /// recursion; `recurses` tells the two apart.
     pub recursion: bool,
     /// Whether it makes a call that may come back, so that only the whole function can be switched.
     pub recurses: bool,
@@ -114,6 +117,13 @@ pub struct Loop {
     /// Whether it or an inner loop has floating-point arithmetic that each copy may round otherwise.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub relaxed_arithmetic: bool,
+}
+
+impl Loop {
+    /// Whether it is a pseudo-loop, whose iterations are calls.
+    pub fn is_over_calls(&self) -> bool {
+        self.body || self.recursion
+    }
 }
 
 /// The loads and stores of one loop that lie at fixed offsets from one address.
@@ -196,7 +206,8 @@ pub struct Scouting {
     /// Whether it can run only the iteration that is about to start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
-    /// In a companion, a bit for each argument that it reads. In a loop, one if its lanes differ.
+    /// A bit for each input that can differ between lanes: in a companion each argument that it reads, and in a loop
+    /// the iteration, as bit zero.
     pub inputs: u32,
     /// About how many instructions it takes for each lane, outside inner loops.
     pub instructions: u32,

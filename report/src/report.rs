@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use forerun_profile::plan::{self, Decision, Plan};
@@ -52,7 +52,10 @@ impl<'a> Report<'a> {
     /// Ranks the plan's sites and reads their source lines. A profile adds samples and the call graph.
     pub fn new(plan: &'a Plan, profile: Option<&'a Profile>, origin: Origin) -> Result<Self, ForeignProfile> {
         let mut warnings = Vec::from_iter(profile.map(|it| check_belonging(plan, it)).transpose()?.flatten());
-        let folders = vec![PathBuf::new(), origin.path.parent().unwrap_or(Path::new("")).into()];
+        let folders = vec![
+            std::env::current_dir().unwrap_or_default(),
+            origin.path.parent().unwrap_or(Path::new("")).into(),
+        ];
         let mut sources = Sources::new(folders, origin.trained);
         let (ranked, mut drivers) = (rank(plan), HashMap::<_, Vec<_>>::new());
         for (function, scout, driver) in plan.drivers() {
@@ -144,7 +147,14 @@ impl<'a> Report<'a> {
             }
             None => "Training gave no sign that huge pages would pay.".into(),
         };
-        if self.sites.is_empty() { Vec::new() } else { waiting.into_iter().chain([covered, pages]).collect() }
+        let is_limited =
+            |site: &&Site| !site.drivers.is_empty() && site.drivers.iter().all(|it| it.1.needs_one_thread);
+        let limited = self.sites.iter().filter(is_limited).map(Site::stall_percent).sum::<u32>().min(100);
+        let threads = (limited > 0).then(|| {
+            format!("About {limited}% of the stall time is prefetched only until the program starts a second thread.")
+        });
+        let sentences = waiting.into_iter().chain([covered]).chain(threads).chain([pages]);
+        if self.sites.is_empty() { Vec::new() } else { sentences.collect() }
     }
 
     /// What the stage-2 program decides for itself.

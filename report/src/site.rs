@@ -112,11 +112,12 @@ impl Site<'_> {
     /// The loops whose scouts fetch for it.
     pub fn driven_by(&self) -> Option<String> {
         let describe = |(function, driver): &(&plan::Function, &plan::Driver)| {
-            format!(
-                "the loop at {} in {}",
-                place(&driver.location, &function.source),
-                Name::of(&function.id.name).short
-            )
+            let (name, at) = (Name::of(&function.id.name).short, place(&driver.location, &function.source));
+            let limit = if driver.needs_one_thread { ", while the program has one thread" } else { "" };
+            match driver.over_calls {
+                true => format!("successive calls of {name}, which count as iterations{limit}"),
+                false => format!("the loop at {at} in {name}{limit}"),
+            }
         };
         self.drivers.iter().map(describe).reduce(|all, one| format!("{all}; {one}"))
     }
@@ -128,11 +129,15 @@ impl Site<'_> {
 
     /// What became of the other sites of its line.
     pub fn neighbours(&self) -> Option<String> {
-        let mut outcomes: Vec<_> = self.others.iter().map(|it| outcome(&it.decision)).collect();
+        let mut outcomes: Vec<_> =
+            self.others.iter().map(|it| (outcome(&it.decision), shown_at(it).column)).collect();
         outcomes.sort();
-        let each =
-            outcomes.chunk_by(|one, other| one == other).map(|alike| format!("{} {}", alike.len(), alike[0]));
-        each.reduce(|all, one| format!("{all}; {one}")).map(|list| format!("on this line: {list}"))
+        outcomes.dedup();
+        let each = outcomes.chunk_by(|one, other| one.0 == other.0).map(|alike| {
+            let columns: Vec<_> = alike.iter().map(|(_, column)| column.to_string()).collect();
+            format!("at column {}, {}", columns.join(" and "), alike[0].0)
+        });
+        each.reduce(|all, one| format!("{all}; {one}"))
     }
 
     /// The share of all stall time at its line.
@@ -177,14 +182,18 @@ impl Site<'_> {
     }
 
     pub fn cost(&self) -> String {
-        let Evidence { accesses, latency, trips, .. } = *self.evidence();
+        let Evidence { accesses, latency, trips, outside_loops, .. } = *self.evidence();
         let kind = if self.samples.is_some_and(|it| it.writes) { " (with stores)" } else { "" };
         let each = if latency == 0 {
             String::new()
         } else {
             format!(" of {} on average", counted(latency, "cycle"))
         };
-        format!("{}{kind}{each}, in a loop of {}", counted(accesses, "access"), counted(trips, "iteration"))
+        let within = match outside_loops {
+            true => "outside its function's loops".into(),
+            false => format!("in a loop of typically {}", counted(trips, "iteration")),
+        };
+        format!("{}{kind}{each}, {within}", counted(accesses, "access"))
     }
 
     /// Whether the overview lists it.
@@ -257,9 +266,10 @@ impl Site<'_> {
         }
     }
 
+    /// What the user could change, unless the site stalls too little to be worth that.
     pub fn advice(&self) -> Option<&'static str> {
         match self.planned.decision {
-            Decision::Refused(reason) => reason.advice(),
+            Decision::Refused(reason) if self.rank == 1 || self.stall_percent() > 0 => reason.advice(),
             _ => None,
         }
     }

@@ -73,7 +73,10 @@ impl Sources {
             let (path, name) = (Path::new(&location.file), printable(&location.file));
             // A build in a folder of its own names its sources `../src/x.c`.
             let from_root: PathBuf = path.iter().skip_while(|part| *part == "..").collect();
-            let mut paths = folders.flat_map(|folder| [folder.join(path), folder.join(&from_root)]);
+            // Of an absolute path, clang keeps only what follows the folders that it shares with its working folder.
+            let above = folders.clone().flat_map(Path::ancestors).map(|folder| folder.join(path));
+            let mut paths =
+                folders.flat_map(|folder| [folder.join(path), folder.join(&from_root)]).chain(above);
             let file = paths.find_map(|path| read(&path, self.trained));
             self.missing.extend(file.is_none().then_some(name));
             file
@@ -166,6 +169,9 @@ fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
         }
     }
     let mut end = column + 1;
+    if text[column..].starts_with(b"*(") {
+        return column..partner(&mut (end..limits.end)).map_or(end, |last| last + 1);
+    }
     if !in_name(text[column]) && (text[column] != b'*' || !text.get(end).copied().is_some_and(in_name)) {
         return column..end;
     }
@@ -209,6 +215,17 @@ mod tests {
     }
 
     #[test]
+    fn a_path_may_start_above_the_compilers_folder() {
+        let top = tempfile::tempdir().unwrap();
+        fs::create_dir(top.path().join("src")).unwrap();
+        fs::write(top.path().join("src/a.c"), "x = a[i];").unwrap();
+        let (built_in, location) =
+            (top.path().join("build/lib"), Location { file: "src/a.c".into(), line: 1, column: 5 });
+        let excerpt = Sources::new(Vec::new(), None).excerpt(built_in.to_str().unwrap(), &location, false);
+        assert_eq!(excerpt.unwrap().lines[0].word, "a[i]");
+    }
+
+    #[test]
     fn the_whole_access_is_marked() {
         for (line, at, marked) in [
             ("x = arc->cost - arc->tail->potential + 1;", "pot", "arc->tail->potential"),
@@ -218,6 +235,7 @@ mod tests {
             ("if (c->lits[0] != lit)", "c-", "c->lits[0]"),
             ("if (c->lits[0] != lit)", "lits", "c->lits"),
             ("y = 2 * *next;", "*n", "*next"),
+            ("&& *(cur - delta) == *cur", "*(", "*(cur - delta)"),
             ("for (;;) out[r] += x;", "+=", "out[r]"),
             ("{ *wire = (Wire){0}; }", "=", "*wire"),
             ("count[key->low]++;", "++", "count[key->low]"),

@@ -6,10 +6,10 @@ use crate::Report;
 use crate::site::Site;
 
 const LEGEND: &str = "\
-A site is the loads and stores at fixed offsets from one address. A function without a loop counts as
-a loop over its calls. Stall time is the time spent waiting for memory, estimated in training. A nest is
-a loop that gives a site's addresses: t1, t2, ... count iterations, the numbers are bytes, and `offset`
-is where the data lay. A prefetch asks early for a line, the 64 bytes that memory delivers at once.";
+A site is the loads and stores at fixed offsets from one address. Stall time is the time spent waiting for
+memory, estimated in training. A nest is a loop that gives a site's addresses: t1, t2, ... count
+iterations, the numbers are bytes, and `offset` is where the data lay. A prefetch asks early for a line,
+the 64 bytes that memory delivers at once.";
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {

@@ -67,15 +67,17 @@ fn a_build_without_debug_info_is_explained_line_by_line() {
         .stdout_has("coverage 100%")
         .stdout_has("decision prefetched 1 line");
     // The profile knows the compiler's folder.
-    let elsewhere = "mkdir far && cp plan.json far && cd far && forerun report plan.json";
-    project
-        .sh(elsewhere)
+    let far = Project::new();
+    far.write("plan.json", project.read("plan.json"))
+        .sh("forerun report plan.json")
         .succeeds()
         .stdout_has("cpp:8:27")
         .stderr_has("cannot find the source of src/a&b.cpp");
-    (project.sh("cd far && forerun report plan.json --profile ../profile").succeeds().silent())
-        .stdout_has(MARKUP)
-        .stdout_has("timed loads");
+    (far.sh(&format!("forerun report plan.json --profile '{}'", project.path("profile").display()))
+        .succeeds()
+        .silent())
+    .stdout_has(MARKUP)
+    .stdout_has("timed loads");
 }
 
 #[test]
@@ -177,7 +179,7 @@ fn it_opens_with_the_verdict_and_shows_inlined_code_once_where_it_was_called() {
     assert!(!run.stdout.contains("#2"));
     (run.stdout_has("#1    90%  a.c:1:5  not prefetched: no later key  lists[key].data\n"))
         .stdout_has("inlined  from vec.h:1:21")
-        .stdout_has("on this line: 1 not prefetched: runs seldom");
+        .stdout_has("also     at column 5, not prefetched: runs seldom");
 }
 
 #[test]

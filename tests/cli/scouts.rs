@@ -257,4 +257,8 @@ fn a_scout_that_must_check_its_loads_is_planned_only_before_the_second_thread() 
     };
     assert_eq!(planned(""), (false, true));
     assert_eq!(planned("early"), (true, false));
+    project.write("plan.json", plans::untimed(&project, plans::DEFAULTS).to_json());
+    (project.sh("forerun report plan.json").succeeds())
+        .stdout_has("is prefetched only until the program starts a second thread")
+        .stdout_has(", while the program has one thread");
 }

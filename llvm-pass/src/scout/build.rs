@@ -151,8 +151,8 @@ impl Scouts<'_> {
             format!("{kind} of {}: {exactness}, {} guesses\n", self.function.value().name(), slice.guesses);
         let _ = routine.print(&mut text, |id| if proofs.imminent.contains(&id) { " (imminent)" } else { "" });
         for &(carried, next) in &design.steps {
-            let computed =
-                advance.sources(routine, [next]).into_iter().filter(|&id| routine.nodes[id].block.is_some());
+            let is_computed = |&id: &Id| !matches!(routine.nodes[id].op, Op::Fixed | Op::Carried);
+            let computed = advance.sources(routine, [next]).into_iter().filter(is_computed);
             text += &format!("next carried{carried}:\n");
             computed.for_each(|id| text += &format!("  {}\n", routine.show(id)));
         }

@@ -227,7 +227,9 @@ impl Routine {
             Op::SetLink(index) => format!("set link{index}"),
             other => format!("{other:?}"),
         };
-        let operands: Vec<_> = node.operands.iter().map(|&operand| self.name(operand)).collect();
+        let is_dropped = |it: Id| self.nodes[it].op == Op::Wait && !self.steps().any(|(step, _)| step == it);
+        let operands: Vec<_> =
+            node.operands.iter().filter(|&&it| !is_dropped(it)).map(|&it| self.name(it)).collect();
         format!("%{id} = {} {}", operation.to_lowercase(), operands.join(", "))
     }
 

@@ -106,6 +106,9 @@ pub struct Evidence {
     pub density_percent: Option<u32>,
     /// The median trip count of its loop, over iterations and not over invocations.
     pub trips: u64,
+    /// Whether it is in no loop of its function, so that `trips` counts calls.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outside_loops: bool,
     /// Its nest in the paper's notation, a line each; empty if it has none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nest: Vec<String>,

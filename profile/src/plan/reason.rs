@@ -131,7 +131,7 @@ impl Reason {
                 Some("if this loop matters, train on an input that spends more time in it"),
             ),
             Self::EnteredTooOften => (
-                "its loop is entered so often that choosing a version each time would slow the program",
+                "its loop is entered so often that choosing a version each time would cost more than it saves",
                 None,
             ),
             Self::RelaxedArithmetic => (

@@ -41,6 +41,12 @@ pub struct Driver {
     pub governed_loop: u32,
     /// The share of that loop's time that the scout is expected to save.
     pub loop_percent: u32,
+    /// For the report: whether the iterations are successive calls of the function, and no loop of the source.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub over_calls: bool,
+    /// For the report: whether the scout has to check its loads, and so stops once there is a second thread.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_one_thread: bool,
 }
 
 /// A call that a scout follows.

@@ -11,7 +11,7 @@ pub struct Candidate {
     pub generator: Generator,
     /// The loop that its code runs in, unless it is a scout's.
     pub host: usize,
-    /// The share of the site's stalls that it hides, and why that is not more.
+    /// The share of the site's stalls that it hides. `shortfall` is the reason to give if that is too little.
     pub coverage: f64,
     pub shortfall: Reason,
     /// The instructions that it runs, the cycles that it waits for its own data, and the bytes that it keeps.
@@ -50,7 +50,7 @@ pub struct Driver {
     pub alone: bool,
 }
 
-/// The way from one driver to a site.
+/// The chain of calls from one driver to a site.
 #[derive(Clone, Debug)]
 pub struct Route {
     pub driver: Driver,
@@ -61,11 +61,16 @@ pub struct Route {
     pub instructions: f64,
 }
 
+/// Whether a scout that takes these legs has to ask the kernel what is readable.
+pub fn checks_loads(driver: Driver, legs: &[Leg]) -> bool {
+    !driver.alone && !legs.iter().all(|leg| leg.way.exact) && legs.iter().any(|leg| leg.way.loads)
+}
+
 /// One function's part in a route.
 #[derive(Clone, Debug, Default)]
 pub struct Leg {
     pub function: FunctionIndex,
-    /// How it gets there.
+    /// The slice of the function that leads to the site, or to the next call of the route.
     pub way: Scouting,
     pub calls: Vec<Followed>,
     /// Whether it has to compute the function's result.

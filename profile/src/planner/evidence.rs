@@ -46,6 +46,7 @@ pub fn gather(heat: &Heat, site: usize, leaders: &Leaders) -> Evidence {
         latency: two_digits(sampled.latency),
         pages: two_digits(sampled.footprint / 4096.0).min(u32::MAX.into()) as u32,
         trips: two_digits(heat.loop_of(site).typical_trips()),
+        outside_loops: heat.samples.function.loops[heat.site(site).in_loop as usize].is_over_calls(),
         nest: shown.map_or_else(Vec::new, |shown| shown.nest.lines().map(String::from).collect()),
         coverage_percent: shown.map_or(0, |shown| (100.0 * shown.coverage).round() as u32),
         repeat_percent: if shown.is_none() { repeat_percent(heat, site) } else { 0 },

@@ -9,7 +9,7 @@ use super::walks;
 /// A real input has at least this many times training's data, and its largest structure at least so many bytes.
 pub const LEAST_GROWTH: f64 = 4.0;
 const LARGE_DATA: f64 = (64 << 20) as f64;
-/// It is as likely to be this many times larger still.
+/// The real size is unknown, so stalls are averaged over that least input and one this many times larger.
 const FURTHER: f64 = 8.0;
 /// The sizes of a typical second and last cache level.
 pub const SECOND_LEVEL: f64 = (1 << 19) as f64;
@@ -34,10 +34,11 @@ pub fn project(heats: &mut [Heat]) -> f64 {
             let fits_cache = at(FURTHER * factor) < FAINT;
             let (now, later) = (at(1.0), (at(factor) + at(FURTHER * factor)) / 2.0);
             // Timing a load leaves the hardware time to follow a regular site, which it has not at full speed.
-            let is_telling =
+            let timing_is_valid =
                 heat.samples.sites[site].latency.total() > 0 && !walks::is_regular(&sampled.walks);
             let trained =
-                if is_telling { sampled.penalty } else { sampled.penalty.max(sampled.irregular * now) };
+                if timing_is_valid { sampled.penalty } else { sampled.penalty.max(sampled.irregular * now) };
+            // A site that stalled a tenth as long as random accesses to its footprint would is taken to keep doing so.
             let locality = ((trained + FAINT) / (sampled.irregular * now + FAINT)).min(1.0);
             let added = sampled.irregular * (1.0 - sampled.second) * (later - now).max(0.0) * locality;
             // Only what the hardware does not follow is left for a prefetch to hide.

@@ -20,7 +20,7 @@ pub const FAINT: f64 = 15.0;
 const HIT_CYCLES: u64 = 40;
 /// A slower one was interrupted, or took a page fault.
 const SLOWEST_LOAD: u64 = 1500;
-/// With fewer marked addresses, a share of them says nothing.
+/// Stage 1 logs every visit to a few addresses, chosen by hash: the marks. With fewer, a share of them says nothing.
 const FEWEST_MARKS: u64 = 8;
 
 pub struct Heat<'a> {

@@ -23,8 +23,8 @@ pub fn leaders(heat: &Heat, choices: &Choices) -> Leaders {
     // The most frequent site leads, and of equals the one that is the cheapest to compute.
     let depth = |site: usize| heat.site(site).look_aheads.first().map_or(0, |look_ahead| look_ahead.depth);
     order.sort_by_key(|&site| (-(heat.sites[site].frequency * 8.0).round() as i64, depth(site), site));
-    // An outer loop may fetch only the start of a chase. There, a link that is loaded from a table is far from its
-    // neighbours of later iterations.
+    // An outer loop fetches only for the first iteration of a pointer chase. Two sites that share a node in the later
+    // iterations may lie apart in that one, as the link does that is `table[i]` at first and `p->next` afterwards.
     let start = |site: usize| match (choices[&site].as_ref().map(|it| &it.generator), heat.site(site).motion)
     {
         (Ok(&Generator::LookAhead(LookAhead::RowStart { outer })), Motion::Chased) => {

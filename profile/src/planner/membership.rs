@@ -47,6 +47,7 @@ pub fn decide(heats: &mut [Heat], options: Options) {
         let cycles: f64 = routes.iter().map(|route| route.instructions / INSTRUCTIONS_PER_CYCLE).sum();
         let obstacle = match routes.is_empty() {
             true if search.lacks_a_result(goal) => Some(Reason::OpaqueCall),
+            // Blame the scout's cost if that is a good part of what is at stake. Otherwise too little was within its reach.
             false if MARGIN * cycles > heat.sites[site].hideable / 4.0 => Some(Reason::CostsMore),
             _ => a_loop.body.then_some(Reason::NoDriver),
         };
@@ -91,7 +92,7 @@ fn choose(
                 group.entry(feeder).or_default().push(Route { instructions, ..route.clone() });
             }
         }
-        // A lane need not give way for a site that hardly stalls.
+        // The scout just loads from a site that hardly stalls, without prefetching it and running other lanes first.
         group.retain(|&site, routes| site == goal || search.value(site, routes) > 0.0);
         // A site that is brought in loses nothing: the scout's other lanes run while it arrives.
         let gain = |(&site, routes): (&Goal, &Vec<Route>)| match site == goal {

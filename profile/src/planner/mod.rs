@@ -1,14 +1,16 @@
-//! Turns a profile into a plan, in four steps:
+//! Turns a profile into a plan. The steps, in order:
 //!
-//! 1. `heat` measures where training's time went, less the `streams` that the hardware follows, and `growth`
-//!    projects that onto a larger input.
-//! 2. Each `strategy` proposes candidates for each hot site. Scouts serve many sites, across functions, so
-//!    `membership` chooses theirs first, among the `routes` that `calls` allows.
-//! 3. `cost` weighs the candidates, in cycles, and keeps a site's best if it has a clear margin.
-//! 4. `regions` chooses the loops that the governor switches, which have costs of their own.
+//! | Step | Modules | It may refuse a site because |
+//! |---|---|---|
+//! | Measure where training's time went, and what the hardware prefetches by itself | `heat`, `streams`, `walks` | |
+//! | Project the stalls onto a larger input | `growth` | |
+//! | Screen out the sites that need no further thought | `cost::screen` | it is done by hand, was seldom sampled, or hardly stalls |
+//! | Choose the sites of scouts, which serve many sites across functions | `membership`, `routes`, `calls` | no loop drives it, a call or a thread is in the way, or a scout costs too much |
+//! | For any other site, collect candidates and keep the best, if it has a clear margin | `strategy`, `cost::choose`, `lines` | a load could fault, its loop is short, or it is unpredictable or too costly |
+//! | Choose the loops that the governor switches, which have costs of their own | `regions` | its loop is entered too often, or gains too little for its time or its code |
+//! | Write the plan | `finish`, `scouts`, `distance`, `evidence` | |
 //!
-//! `finish` then writes the plan, with `scouts`, `lines`, `distance` and `evidence`. `memory` stands apart, and
-//! with `filling` chooses what gets huge pages.
+//! `memory` and `filling` stand apart, and choose what gets huge pages.
 
 mod calls;
 mod candidate;

@@ -88,7 +88,7 @@ fn weigh(draft: &Draft, id: usize, prices: &Prices, options: Options) -> Result<
     if saved(1.0) < LEAST_GAIN * a_loop.span {
         Err(Reason::SmallShare)
     } else if net <= 0.0 {
-        Err(Reason::ShortLoop)
+        Err(Reason::EnteredTooOften)
     } else if value <= 0.0 {
         Err(Reason::CodeSize)
     } else {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use forerun_runtime::prefetch::scout::abi::ITERATIONS_PER_QUESTION;
 
 use super::calls::{Calls, runs};
-use super::candidate::{Driver, Followed, FunctionIndex, Leg, Route};
+use super::candidate::{Driver, Followed, FunctionIndex, Leg, Route, checks_loads};
 use super::heat::{FAINT, Heat, INSTRUCTIONS_PER_CYCLE, MARGIN};
 use super::walks;
 use crate::plan::{LINE, MAX_LANES};
@@ -90,13 +90,17 @@ fn size(heat: &Heat, way: &Scouting, row: Option<u32>) -> f64 {
             .fold(f64::from(way.instructions), |sum, &(id, each)| sum + f64::from(each) * trips(id))
 }
 
-/// The stall that a scout is to pay for itself by, with the margin. Its cost is high and sure, so it must also break
-/// even on a middling input, whose stall is the geometric mean of the measured one and the projected one.
+/// The stall that a scout is credited with hiding at a site.
+///
+/// A scout's cost is high and sure, while a larger input's stall is a projection. So besides winning by [`MARGIN`] on
+/// that input, it must break even on a middling one, whose stall is the geometric mean of the measured and the
+/// projected. With 4 cycles measured and 100 projected that mean is 20, and the scout is credited with 60, not 100.
 pub fn stall(heat: &Heat, site: usize) -> f64 {
     let sampled = &heat.sites[site];
     // A faint stall may mean only that training was small, unless a site that roams no wider did miss.
-    let is_telling = heat.sites.iter().any(|it| it.penalty > FAINT && it.footprint <= sampled.footprint);
-    let unseen = if is_telling { 0.0 } else { FAINT * sampled.accesses };
+    let could_have_missed =
+        heat.sites.iter().any(|it| it.penalty > FAINT && it.footprint <= sampled.footprint);
+    let unseen = if could_have_missed { 0.0 } else { FAINT * sampled.accesses };
     sampled.hideable.min(MARGIN * (sampled.hideable * (sampled.hideable_now + unseen)).sqrt())
 }
 
@@ -299,9 +303,7 @@ impl<'a> Search<'a> {
         let (iterations, entries) = (counted.iterations as f64, counted.entries as f64);
         (iterations > 0.0 && !described.hand_prefetched).then_some(())?;
         // Beside other threads, the kernel's word that a load is safe does not last.
-        let ways = || partial.legs.iter().map(|leg| &leg.way);
-        let asks = !driver.alone && !ways().all(|way| way.exact) && ways().any(|way| way.loads);
-        (!asks || !counted.threaded || self.ignores_threads).then_some(())?;
+        (!checks_loads(driver, &partial.legs) || !counted.threaded || self.ignores_threads).then_some(())?;
         let calls = if driver.function == function { 0.0 } else { runs(&self.heats[function], None) };
         let share = (iterations * partial.fan_out / calls.max(1.0)).min(1.0);
         let lanes = f64::from(lanes(heat, driver, None));

@@ -1,8 +1,8 @@
 //! Joins the routes of the sites that scouts fetch for: first into work for their drivers, then into the plan's scouts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::candidate::{Driver, FunctionIndex, Leg, Route};
+use super::candidate::{Driver, FunctionIndex, Leg, Route, checks_loads};
 use super::draft::{Draft, Driven};
 use super::heat::INSTRUCTIONS_PER_CYCLE;
 use super::routes;
@@ -47,6 +47,9 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
             drafts[function].refuse(site, reason);
         }
     }
+    let routes = kept.iter().map(|&(.., route)| route);
+    let checking: BTreeSet<_> =
+        routes.filter(|it| checks_loads(it.driver, &it.legs)).map(|it| it.driver).collect();
     let mut scouts = BTreeMap::<(FunctionIndex, Option<Driver>), plan::Scout>::new();
     for (function, site, route) in kept {
         let lanes = routes::lanes(drafts[route.driver.function].heat, route.driver, forced_lanes);
@@ -70,6 +73,8 @@ pub fn assemble(drafts: &mut [Draft], forced_lanes: Option<u32>) {
             plan::Driver {
                 in_loop: driver.id as u32,
                 location: heat.samples.function.loops[driver.id].location.clone(),
+                over_calls: heat.samples.function.loops[driver.id].is_over_calls(),
+                needs_one_thread: checking.contains(&driver),
                 lanes: routes::lanes(heat, driver, forced_lanes),
                 governed_loop: heat.around(driver.id).take_while(|&it| it != region).count() as u32,
                 loop_percent: (100.0 * (hidden - cost) / heat.loops[region].span.max(hidden)).round() as u32,

@@ -236,7 +236,7 @@ fn a_short_loop_must_stall_longer_than_it_takes_to_enter() {
         take_cycles(&mut profile, 0, 70);
         sites_of(&profile, GOVERNED).remove(0).decision
     };
-    assert_eq!(decision(1), Decision::Refused(Reason::ShortLoop));
+    assert_eq!(decision(1), Decision::Refused(Reason::EnteredTooOften));
     assert!(matches!(decision(500), Decision::Prefetch(_)));
 }
 

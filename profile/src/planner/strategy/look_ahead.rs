@@ -11,7 +11,8 @@ use crate::program::{self, Motion};
 const GUARD_INSTRUCTIONS: f64 = 4.0;
 /// The share of the iterations in which such a guard holds: all but those near the end of a page.
 const WITHIN_PAGE: f64 = 15.0 / 16.0;
-/// The share in which the guard of a chain's second load holds in a loop that may free memory, and so makes it forget what it knew.
+/// The share in which the guard of a chain's second load holds, if the loop may free memory. Each such call resets
+/// the range that the guard knows to be readable.
 const AFTER_RELEASES: f64 = 0.25;
 /// The instructions that count and test an iteration of a row.
 const ROW_INSTRUCTIONS: f64 = 4.0;
@@ -46,7 +47,7 @@ pub fn propose(heat: &Heat, site: usize, _: Options) -> Vec<Proposal> {
 /// A variant, its coverage, and its instructions in one iteration of its loop.
 type Variant = (LookAhead, f64, f64);
 
-/// Those of computing one address, and prefetching it. A profile of an earlier release has only the depth.
+/// The instructions that compute one address and prefetch it. A profile of an earlier release has only the depth.
 fn instructions(way: &program::LookAhead) -> f64 {
     f64::from(1 + way.instructions.max(1 + 3 * way.depth))
 }

@@ -18,7 +18,7 @@ pub type Proposal = Result<Candidate, Reason>;
 
 type Strategy = fn(&Heat, usize, Options) -> Vec<Proposal>;
 
-/// If none has a candidate, the first obstacle in this order is the reason that the user is given.
+/// If a site stalls and no candidate wins, the first obstacle in this order is the reason that the user is given.
 const STRATEGIES: &[Strategy] =
     &[look_ahead::propose, nest::propose, replay::propose, scout::propose, children::propose];
 
