@@ -20,9 +20,9 @@ pub struct Calls<'a> {
 /// How often the code directly in a loop ran, or that outside all loops.
 pub fn runs(heat: &Heat, in_loop: Option<u32>) -> f64 {
     let loops = heat.samples.function.loops.iter().zip(&heat.samples.loops);
-    let calls = loops.filter(|(it, _)| it.parent.is_none()).map(|(it, counted)| {
-        counted.entries.max(if it.body || it.recursion { counted.iterations } else { 0 })
-    });
+    let calls = loops
+        .filter(|(it, _)| it.parent.is_none())
+        .map(|(it, counted)| counted.entries.max(if it.is_over_calls() { counted.iterations } else { 0 }));
     in_loop.map_or_else(|| calls.max().unwrap_or(0), |id| heat.samples.loops[id as usize].iterations) as f64
 }
 
