@@ -67,14 +67,19 @@ impl Counter {
 
     /// Whether an access is to a field of the same structure that one of these stores changes.
     pub fn changes_with(self, access: Value, stores: &[Value]) -> bool {
+        self.is_beside(access) && stores.iter().any(|&store| place(store) == place(access))
+    }
+
+    /// Whether an access is to a field of the same structure.
+    fn is_beside(self, access: Value) -> bool {
         let object = |access: Value| place(access).map(|(object, _)| object);
-        object(access) == object(self.load) && stores.iter().any(|&store| place(store) == place(access))
+        object(access) == object(self.load)
     }
 
     /// One of these stores for each other pointer of the same structure that they change.
     pub fn links(self, stores: &[Value]) -> Vec<Value> {
         let mut seen = HashSet::from([place(self.load)]);
-        let is_link = |&store: &Value| store.operand(0).ty().is_pointer() && self.changes_with(store, stores);
+        let is_link = |&store: &Value| store.operand(0).ty().is_pointer() && self.is_beside(store);
         stores.iter().copied().filter(is_link).filter(|&store| seen.insert(place(store))).collect()
     }
 

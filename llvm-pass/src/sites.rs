@@ -225,8 +225,11 @@ fn describe_motion(site: &mut Site, facts: &Facts, site_of: &HashMap<Value, u32>
     }
 }
 
-/// Where a loop stands in the user's own code.
-pub fn place_of_loop(a_loop: &loops::Loop) -> Location {
+/// Where a loop stands in the user's own code. The calls of a function stand where it reads its counter.
+fn place_of_loop(loops: &Loops, a_loop: &loops::Loop) -> Location {
+    if let Some(counter) = loops.counter.filter(|_| a_loop.is_body) {
+        return locate(counter.load);
+    }
     let end = a_loop.form.map_or(a_loop.header.start(), |(_, latch)| latch.terminator());
     let marker = if locate(end).line > 0 { end } else { a_loop.header.start() };
     Some(locate(marker))
@@ -243,7 +246,7 @@ pub fn describe_loops(loops: &Loops) -> Vec<program::Loop> {
         let whole_function = a_loop.is_body || a_loop.recurses;
         program::Loop {
             parent: a_loop.parent.map(|parent| parent as u32),
-            location: place_of_loop(a_loop),
+            location: place_of_loop(loops, a_loop),
             body: false,
             releases: a_loop.is_body || a_loop.instructions().any(Value::may_release),
             recursion: a_loop.is_body,

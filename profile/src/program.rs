@@ -93,7 +93,7 @@ impl Location {
 pub struct Loop {
     /// The loop around it.
     pub parent: Option<u32>,
-    /// Where its header stands.
+    /// Where its header stands or, for a function that does `s->pos++`, where that position is read.
     pub location: Location,
     /// Whether this is the pseudo-loop of an ordinary function. It stands beside the function's loops, and the
     /// governor cannot switch it.

@@ -38,7 +38,7 @@ pub enum ForeignProfile {
     Build,
 }
 
-/// What was found, done and refused. [`Display`](std::fmt::Display) gives the text for a terminal.
+/// What was found, done and refused.
 pub struct Report<'a> {
     pub(crate) title: String,
     pub(crate) plan: &'a Plan,

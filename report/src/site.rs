@@ -115,7 +115,9 @@ impl Site<'_> {
             let (name, at) = (Name::of(&function.id.name).short, place(&driver.location, &function.source));
             let limit = if driver.needs_one_thread { ", while the program has one thread" } else { "" };
             match driver.over_calls {
-                true => format!("successive calls of {name}, which count as iterations{limit}"),
+                true => {
+                    format!("the calls of {name}, each of which advances the position read at {at}{limit}")
+                }
                 false => format!("the loop at {at} in {name}{limit}"),
             }
         };
@@ -196,9 +198,14 @@ impl Site<'_> {
         format!("{}{kind}{each}, {within}", counted(accesses, "access"))
     }
 
+    /// Whether it stalls enough to be worth the user's time. The slowest always is.
+    pub fn matters(&self) -> bool {
+        self.rank == 1 || self.stall_percent() > 0
+    }
+
     /// Whether the overview lists it.
     pub fn is_among_the_slowest(&self) -> bool {
-        self.rank == 1 || (self.rank <= MOST_LISTED && self.stall_percent() > 0)
+        self.rank <= MOST_LISTED && self.matters()
     }
 
     /// How the timed loads spread, if the profile has any.
@@ -269,7 +276,7 @@ impl Site<'_> {
     /// What the user could change, unless the site stalls too little to be worth that.
     pub fn advice(&self) -> Option<&'static str> {
         match self.planned.decision {
-            Decision::Refused(reason) if self.rank == 1 || self.stall_percent() > 0 => reason.advice(),
+            Decision::Refused(reason) if self.matters() => reason.advice(),
             _ => None,
         }
     }

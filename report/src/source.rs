@@ -138,7 +138,7 @@ fn in_name(byte: u8) -> bool {
 }
 
 /// The access that clang points at: `p->next` at its member, `a[i]` and `*p` at their first byte, and
-/// a store at its operator. It is a guess from the text alone, and at least one byte.
+/// a store, or the address `p + 1` of merged loads, at its operator. It is a guess from the text alone, and at least one byte.
 fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
     let limits = column.saturating_sub(REACH)..text.len().min(column + REACH);
     let opens = |at: usize| isize::from(b"[(".contains(&text[at])) - isize::from(b"])".contains(&text[at]));
@@ -169,6 +169,13 @@ fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
         }
     }
     let mut end = column + 1;
+    if b"+-".contains(&text[column]) {
+        let left = text[..column].trim_ascii_end().len();
+        let (start, right) = (operand_before(left), text.len() - text[end..].trim_ascii_start().len());
+        if start < left && right < limits.end && in_name(text[right]) {
+            return start..expression(text, right, is_call).end;
+        }
+    }
     if text[column..].starts_with(b"*(") {
         return column..partner(&mut (end..limits.end)).map_or(end, |last| last + 1);
     }
@@ -239,6 +246,8 @@ mod tests {
             ("for (;;) out[r] += x;", "+=", "out[r]"),
             ("{ *wire = (Wire){0}; }", "=", "*wire"),
             ("count[key->low]++;", "++", "count[key->low]"),
+            ("ptr1 = pair + 1;", "+", "pair + 1"),
+            ("q = s->end - back[i];", "- ", "s->end - back[i]"),
             ("x; ++*p;", "++", "+"),
             ("y = table[hash(", "table", "table"),
         ] {
@@ -253,7 +262,7 @@ mod tests {
         fn any_bytes_give_short_printable_lines(text in prop::collection::vec(any::<u8>(), 1..600), column: usize) {
             let line = Line::new(1, true, &text, Some(column % text.len()), column % 2 == 0);
             let shown = line.before + &line.word + &line.after;
-            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 5 * REACH);
+            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 6 * REACH);
         }
     }
 }

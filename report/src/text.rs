@@ -1,6 +1,6 @@
 //! The report as text, for a terminal.
 
-use std::fmt::{self, Formatter};
+use std::fmt::{self, Write};
 
 use crate::Report;
 use crate::site::Site;
@@ -11,26 +11,40 @@ memory, estimated in training. A nest is a loop that gives a site's addresses: t
 iterations, the numbers are bytes, and `offset` is where the data lay. A prefetch asks early for a line,
 the 64 bytes that memory delivers at once.";
 
-impl fmt::Display for Report<'_> {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+impl Report<'_> {
+    /// The report as text. A line under 1% of the stall time gets only a row, unless `all` are to be explained.
+    pub fn text(&self, all: bool) -> String {
+        let mut text = String::new();
+        self.write(&mut text, all).expect("a string takes any text");
+        text
+    }
+
+    fn write(&self, out: &mut String, all: bool) -> fmt::Result {
         writeln!(out, "{}: {}", self.title, self.headline())?;
         self.verdict().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
         self.at_run_time().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
-        if !self.sites.is_empty() {
-            write_overview(out, &self.sites)?;
-            writeln!(out, "\n{LEGEND}")?;
+        if self.sites.is_empty() {
+            return Ok(());
         }
-        self.sites.iter().try_for_each(|site| write_site(out, site))
+        write_table(out, &Vec::from_iter(self.sites.iter().filter(|site| site.is_among_the_slowest())))?;
+        writeln!(out, "\n{LEGEND}")?;
+        let (explained, others): (Vec<_>, Vec<_>) = self.sites.iter().partition(|site| all || site.matters());
+        explained.iter().try_for_each(|site| write_site(out, site))?;
+        if !others.is_empty() {
+            writeln!(out, "\nThe other hot lines hardly stall. --all explains them too.")?;
+            write_table(out, &others)?;
+        }
+        Ok(())
     }
 }
 
-/// A line for each of the slowest sites.
-fn write_overview(out: &mut Formatter, sites: &[Site]) -> fmt::Result {
-    let slowest = || sites.iter().filter(|site| site.is_among_the_slowest());
-    let widest = |text: fn(&Site) -> String| slowest().map(|it| text(it).chars().count()).max().unwrap_or(0);
+/// A row for each site.
+fn write_table(out: &mut String, sites: &[&Site]) -> fmt::Result {
+    let widest =
+        |text: fn(&Site) -> String| sites.iter().map(|it| text(it).chars().count()).max().unwrap_or(0);
     let (places, outcomes) = (widest(|site| site.place()), widest(|site| site.outcome()));
     writeln!(out, "\n    stall  {:places$}  {:outcomes$}  access", "place", "decision")?;
-    slowest().try_for_each(|site| {
+    sites.iter().try_for_each(|site| {
         let (stall, place, outcome) = (site.stall(), site.place(), site.outcome());
         let access = site.expression().unwrap_or_else(|| format!("in {}", site.name.short));
         let line = format!("#{:<3}{stall:>5}  {place:places$}  {outcome:outcomes$}  {access}", site.rank);
@@ -38,7 +52,7 @@ fn write_overview(out: &mut Formatter, sites: &[Site]) -> fmt::Result {
     })
 }
 
-fn write_site(out: &mut Formatter, site: &Site) -> fmt::Result {
+fn write_site(out: &mut String, site: &Site) -> fmt::Result {
     writeln!(
         out,
         "\n#{}  {} of stall time  {}  in {}",

@@ -1,7 +1,7 @@
 //! `forerun report`: what was found, done and refused.
 
 use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -28,6 +28,9 @@ pub struct Args {
     /// Write one self-contained page with plots, instead of text
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Explain the lines under 1% of the stall time too, as the page always does
+    #[arg(long)]
+    all: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -47,8 +50,7 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(page) = &args.html {
         write_atomically(page, report.page())?;
     } else {
-        let mut out = BufWriter::new(io::stdout().lock());
-        write!(out, "{report}").and_then(|()| out.flush()).context("cannot print the report")?;
+        io::stdout().write_all(report.text(args.all).as_bytes()).context("cannot print the report")?;
     }
     for warning in warnings.iter().flatten().chain(report.warnings()) {
         eprintln!("forerun: warning: {warning}");

@@ -183,6 +183,20 @@ fn it_opens_with_the_verdict_and_shows_inlined_code_once_where_it_was_called() {
 }
 
 #[test]
+fn a_line_that_hardly_stalls_gets_a_row_unless_all_are_asked_for() {
+    let project = Project::new();
+    let sites =
+        vec![site(1, 99, Decision::Refused(Reason::Rare)), site(2, 0, Decision::Refused(Reason::FitsCache))];
+    project.write("plan.json", plan_of("f", sites));
+    let (row, reason) = ("#2    <1%  a.c:2:1  not prefetched: fits the cache", Reason::FitsCache.to_string());
+    let shown = ["", "--all"].map(|flag| {
+        let text = project.ok(&format!("forerun report plan.json {flag}"));
+        (text.contains(row), text.contains(&reason))
+    });
+    assert_eq!(shown, [(true, false), (false, true)]);
+}
+
+#[test]
 fn an_empty_plan_says_so_and_bad_input_loses_nothing() {
     let project = Project::new();
     project

@@ -139,6 +139,20 @@ fn the_lines_that_are_fetched_are_those_that_the_program_goes_on_to_read() {
 }
 
 #[test]
+fn the_calls_of_a_function_stand_where_it_reads_its_position() {
+    let project = Project::new();
+    project.copy("tests/programs/accuracy");
+    project
+        .ok("$CLANG -O2 -c main.c && forerun-cc -O2 -fforerun-generate=profile kernels.c main.o && ./a.out");
+    let functions = plans::trained(&project);
+    let finder = functions.iter().find(|it| it.id.name == "find_next").unwrap();
+    let place = &finder.loops[0].location;
+    let source = project.read("kernels.c");
+    let line = source.lines().nth(place.line as usize - 1).unwrap();
+    assert!(line[..place.column as usize - 1].ends_with("finder->at"), "{place:?}");
+}
+
+#[test]
 fn a_block_that_the_loop_frees_is_not_read_again_wherever_it_lay() {
     let project = Project::new();
     project.write(
