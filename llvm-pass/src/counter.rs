@@ -99,7 +99,7 @@ fn step((object, offset): (Value, i64), into_callees: bool) -> Option<u64> {
         .chain(near)
         .filter(|&it| it.is(Opcode::LLVMStore) && place(it) == Some((object, offset)));
     let added = |sum: Value| {
-        let step = if sum.is(Opcode::LLVMAdd) { sum.operand(1).as_integer() } else { sum.constant_offset() }?;
+        let step = sum.constant_step()?;
         let is_old = |value: Value| value.is(Opcode::LLVMLoad) && place(value) == Some((object, offset));
         u64::try_from(step).ok().filter(|_| choices(sum.operand(0)).any(is_old))
     };

@@ -131,7 +131,7 @@ fn the_lines_that_are_fetched_are_those_that_the_program_goes_on_to_read() {
         // With so small an environment, `main`'s variables often lie in the stack's highest page.
         let runs = project.ok("$CLANG -c kernels.ll && forerun-cc -fforerun-use=plan.json kernels.o main.o
              for run in $(seq 8); do env -i FORERUN_PREFETCH=on ./a.out; done");
-        assert_eq!(runs.lines().count(), 32);
+        assert_eq!(runs.lines().count(), 40);
         for (kernel, percent) in runs.lines().map(|line| line.split_once(' ').unwrap()) {
             assert!(percent.parse::<u32>().unwrap() >= 90, "{kernel} finds {percent}% of its lines fetched");
         }

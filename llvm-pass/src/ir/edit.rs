@@ -117,6 +117,11 @@ impl Value {
         (scalar && llvm!(forerun_constant_offset(self, &mut offset))).then_some(offset)
     }
 
+    /// The constant that it adds to its first operand, an integer or a pointer.
+    pub fn constant_step(self) -> Option<i64> {
+        if self.is(Opcode::LLVMAdd) { self.operand(1).as_integer() } else { self.constant_offset() }
+    }
+
     /// The pointer that this one is a constant number of bytes from, and that number.
     pub fn without_constant_offsets(self) -> (Self, i64) {
         let (mut root, mut sum) = (self, 0_i64);

@@ -28,7 +28,18 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn can_compute(&mut self, id: Id) -> bool {
+    /// A node without the constants that were added to it last, and their sum.
+    fn without_steps(&self, id: Id) -> (Id, i64) {
+        let node = &self.routine.nodes[id];
+        let Some(step) = node.source.constant_step().filter(|_| node.op == Op::Compute) else {
+            return (id, 0);
+        };
+        let (root, sum) = self.without_steps(node.operands[0]);
+        (root, sum.wrapping_add(step))
+    }
+
+    /// `added` is the constant that the iteration adds to the node afterwards.
+    fn can_compute(&mut self, id: Id, added: i64) -> bool {
         if let Some(&answer) = self.seen.get(&id) {
             return answer;
         }
@@ -38,19 +49,28 @@ impl Search<'_> {
             && match node.op {
                 Op::Fixed => true,
                 Op::Carried => !self.lost.contains(&id),
-                Op::Load => self.can_compute(node.operands[0]),
-                Op::Compute | Op::Forwarded => node.operands.iter().all(|&it| self.can_compute(it)),
+                Op::Load => self.can_compute(node.operands[0], 0),
+                Op::Compute | Op::Forwarded => {
+                    let added = node.source.constant_step().map_or(0, |step| step.wrapping_add(added));
+                    node.operands.iter().all(|&it| self.can_compute(it, added))
+                }
                 Op::Join(_) => {
-                    // A counter usually moves, and a pointer that is reloaded on some path usually stays.
+                    // A counter usually moves, and a pointer that is reloaded on some path usually stays. A way
+                    // that only undoes the loop's step, as `i--` does before `i++`, would give all lanes one iteration.
+                    let undoes = |way: Id| {
+                        let (root, sum) = self.without_steps(way);
+                        routine.nodes[root].op == Op::Carried && sum.wrapping_add(added) == 0
+                    };
                     let mut ways = node.operands.clone();
                     ways.sort_by_key(|&it| match routine.nodes[it].op {
-                        Op::Compute => 0,
+                        Op::Compute if !undoes(it) => 0,
                         Op::Join(_) => 1,
                         Op::Carried => 2,
                         _ => 3,
                     });
                     // If an input of the phi cannot be computed, as with a stack's top, guess "unchanged" and never a step.
-                    let known: Vec<_> = ways.iter().copied().filter(|&it| self.can_compute(it)).collect();
+                    let known: Vec<_> =
+                        ways.iter().copied().filter(|&it| self.can_compute(it, added)).collect();
                     let stays = |it: &Id| matches!(routine.nodes[*it].op, Op::Carried | Op::Join(_));
                     let way = known.iter().copied().find(|it| known.len() == ways.len() || stays(it));
                     way.map(|way| self.guesses.insert(id, way)).is_some()
@@ -74,11 +94,11 @@ impl Advance {
         let mut advance = loop {
             let mut search = Search { routine, lost: &lost, guesses: HashMap::new(), seen: HashMap::new() };
             let (steps, failed): (Vec<_>, Vec<_>) = (carried.iter().copied())
-                .partition(|&(carried, next)| !lost.contains(&carried) && search.can_compute(next));
+                .partition(|&(carried, next)| !lost.contains(&carried) && search.can_compute(next, 0));
             if failed.len() == lost.len() {
                 let exits = exits(routine, loops, id);
                 let tests: Vec<_> =
-                    exits.iter().flatten().copied().filter(|it| search.can_compute(it.0)).collect();
+                    exits.iter().flatten().copied().filter(|it| search.can_compute(it.0, 0)).collect();
                 break Self {
                     steps,
                     has_every_exit: tests.len() == exits.len(),

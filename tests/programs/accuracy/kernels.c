@@ -47,3 +47,13 @@ long sum_by_two_links(struct iterator *it) {
     for (struct link *link; (link = by_two_links(it));) sum += link->entry->next;
     return sum;
 }
+
+__attribute__((noinline)) int is_stale(const struct entry *table, int item) {
+    return table[item].next % 256 == 0;
+}
+
+long prune(const struct entry *table, int *items, int count) {
+    for (int i = 0; i < count; i++)
+        if (is_stale(table, items[i])) items[i--] = items[--count];
+    return count;
+}

@@ -13,3 +13,6 @@ struct link { struct link *next; struct entry *entry; };
 struct iterator { struct link **slots, *current, *coming; long at, size; };
 long sum_by_one_link(struct iterator *iterator);
 long sum_by_two_links(struct iterator *iterator);
+
+/* Drops some items. The last takes each one's place, and the loop steps back to look at it. */
+long prune(const struct entry *table, int *items, int count);

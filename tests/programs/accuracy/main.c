@@ -41,6 +41,13 @@ int main(void) {
     for (long i = 0; i < tail; i++) hits += was_fetched[queue[i]];
     printf("queue %ld\n", 100 * hits / tail);
 
+    memset(was_fetched, 0, sizeof was_fetched);
+    for (int i = 0; i < STEPS; i++) queue[i] = i;
+    long kept = prune(table, queue, STEPS);
+    hits = 0;
+    for (long i = 0; i < kept; i++) hits += was_fetched[queue[i]];
+    printf("prune %ld\n", 100 * hits / kept);
+
     /* More than half of the links are not the first of their chain. */
     for (long i = 0; i < STEPS; i++) {
         struct link **slot = &slots[rand() % (STEPS / 2)];
