@@ -20,7 +20,7 @@ pub struct Profile {
     pub functions: BTreeMap<FunctionId, FunctionSamples>,
     /// How many processes were merged.
     pub runs: u64,
-    /// The cycles that their threads ran for, without the recorder's own. Zero in a profile of an earlier release.
+    /// The core's cycles that their threads ran for, without the recorder's own. Zero in a profile of an earlier release.
     pub cycles: u64,
     /// Records lost to a full file or ring.
     pub dropped: u64,

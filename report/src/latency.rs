@@ -8,11 +8,11 @@ use forerun_profile::samples::Histogram;
 use crate::words::counted;
 
 /// Where each bar starts, in cycles. They double, because the cycle counter resolves nothing finer.
-const FLOORS: [u64; 7] = [0, 32, 64, 128, 256, 512, 1024];
+const FLOORS: [u64; 7] = [0, 64, 128, 256, 512, 1024, 2048];
 /// Below this a load has come from one of the nearest caches.
-const HIT_CYCLES: u64 = 32;
+const HIT_CYCLES: u64 = 64;
 /// From here on a load has usually come from main memory.
-const MEMORY_CYCLES: u64 = 128;
+const MEMORY_CYCLES: u64 = 256;
 const BAR_PITCH: usize = 34;
 const TALLEST_BAR: u64 = 136;
 
@@ -82,7 +82,7 @@ mod tests {
     fn each_load_falls_in_its_bar() {
         let mut histogram = Histogram::default();
         assert!(Latency::new(&histogram).is_none());
-        for (cycles, times) in [(31, 600), (32, 100), (400, 299), (u64::MAX, 1)] {
+        for (cycles, times) in [(63, 600), (64, 100), (800, 299), (u64::MAX, 1)] {
             histogram.add_times(cycles, times);
         }
         let shares: Vec<_> =
@@ -90,7 +90,7 @@ mod tests {
         assert_eq!(shares, ["60%", "10%", "", "", "30%", "", "<1%"]);
         assert_eq!(
             describe(&histogram).unwrap(),
-            "of 1,000 timed loads, 60% took under 32 cycles (a near cache) and 30% took 128 or more (memory)"
+            "of 1,000 timed loads, 60% took under 64 cycles (a near cache) and 30% took 256 or more (memory)"
         );
     }
 }

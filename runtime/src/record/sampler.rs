@@ -71,7 +71,8 @@ impl<'a> Sampler<'a> {
         if recording.paused.get() != 0 {
             return self.pause(FIRST_ROUND);
         }
-        self.sender.thread().cycles.add(if before == 0 { 0 } else { time.saturating_sub(before) });
+        let elapsed = if before == 0 { 0 } else { time.saturating_sub(before) };
+        self.sender.thread().cycles.add(cycles::of_the_core(elapsed));
         if self.phase() == phase::NEW {
             self.begin(module);
         }
@@ -204,7 +205,10 @@ impl<'a> Sampler<'a> {
             phase::STRIP => {
                 let iterations = STRIP + now.saturating_sub(self.schedule.phase_end.get());
                 if let Some(cycles) = clock.and_then(|end| end.checked_sub(self.schedule.strip_start.get())) {
-                    self.send(Kind::CyclesPerIteration, (cycles + iterations / 2) / iterations);
+                    self.send(
+                        Kind::CyclesPerIteration,
+                        (cycles::of_the_core(cycles) + iterations / 2) / iterations,
+                    );
                 }
                 self.send(Kind::BurstStart, now);
                 self.set_phase(phase::BURST, now + burst);
@@ -308,9 +312,8 @@ pub unsafe fn time_access(sender: &Sender, record: Record) {
         let before = cycles::now();
         sender.recording().memory.timed(record.value);
         sender.overhead.add(2 * sender.timing_cost.get() + cycles::now().wrapping_sub(before));
-        sender
-            .writer
-            .put(Kind::Latency.record(record.subject(), cycles.saturating_sub(sender.timing_cost.get())));
+        let latency = cycles::of_the_core(cycles.saturating_sub(sender.timing_cost.get()));
+        sender.writer.put(Kind::Latency.record(record.subject(), latency));
         sender.writer.update_stop();
     }
 }

@@ -1,6 +1,11 @@
 //! The cycle counter. It needs no performance counters, so it works in a virtual machine.
 
 use core::arch::asm;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// The length of the chain of additions that measures the core's clock: over a hundred ticks of the coarsest timer.
+const CHAIN: u64 = 1 << 14;
 
 /// The time in cycles of the processor's nominal clock. Nearby instructions may be reordered across it.
 #[cfg(target_arch = "x86_64")]
@@ -35,6 +40,36 @@ pub fn tick() -> u64 {
     // SAFETY: Linux lets every process read the register.
     unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nomem, nostack)) };
     (NOMINAL_HERTZ / hertz.max(1)).max(1)
+}
+
+/// A span of [`now`] in the core's own cycles, which are what instructions cost. The counter keeps its nominal rate
+/// while a core may run over half as fast again.
+pub fn of_the_core(nominal: u64) -> u64 {
+    static CHAIN_TIME: AtomicU64 = AtomicU64::new(0);
+    if CHAIN_TIME.load(Relaxed) == 0 {
+        CHAIN_TIME.store(believable([(); 3].map(|()| time_chain())), Relaxed);
+    }
+    nominal.saturating_mul(CHAIN) / CHAIN_TIME.load(Relaxed).max(1)
+}
+
+/// The least disturbed of some timings of the chain, within what real processors do. An emulator may give any.
+fn believable(timings: [u64; 3]) -> u64 {
+    timings.into_iter().min().unwrap_or(CHAIN).clamp(CHAIN / 3, 2 * CHAIN)
+}
+
+/// Times [`CHAIN`] additions, each of which needs the one before and so takes one cycle of any core.
+fn time_chain() -> u64 {
+    let (start, mut sum) = (fenced(), 1_u64);
+    for _ in 0..CHAIN / 16 {
+        // SAFETY: it changes only its operand and the flags.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!(".rept 16", "add {0}, {0}", ".endr", inout(reg) sum, options(nomem, nostack));
+            #[cfg(target_arch = "aarch64")]
+            asm!(".rept 16", "add {0}, {0}, {0}", ".endr", inout(reg) sum, options(nomem, nostack));
+        }
+    }
+    fenced().saturating_sub(start)
 }
 
 /// The most that a load which hits can read as, given some timings of such loads.
@@ -83,6 +118,14 @@ pub unsafe fn time_load(address: *const u8) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use super::{CHAIN, believable};
+
+    #[test]
+    fn the_core_s_clock_is_taken_from_the_quickest_chain_that_a_processor_could_run() {
+        assert_eq!(believable([90 * CHAIN, CHAIN / 2, CHAIN]), CHAIN / 2);
+        assert_eq!([[0; 3], [u64::MAX; 3]].map(believable), [CHAIN / 3, 2 * CHAIN]);
+    }
+
     #[test]
     fn a_coarse_timer_never_takes_a_hit_for_a_miss() {
         for (tick, hit) in [(1, 30), (3, 31), (120, 45), (125, 45), (125, 140)] {
