@@ -154,7 +154,8 @@ fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
                 start -= arrow.len();
             } else if in_name(text[start - 1]) || opens(start - 1) < 0 {
                 let Some(first) = partner(&mut (limits.start..start).rev()) else { break };
-                start = first;
+                // Some styles put a space before each index, as in `x [i]`.
+                start = first - usize::from(text[limits.start..=first].ends_with(b" ["));
             } else {
                 break;
             }
@@ -187,6 +188,11 @@ fn expression(text: &[u8], column: usize, is_call: bool) -> Range<usize> {
     while end < limits.end {
         if let Some(arrow) = ARROWS.iter().find(|arrow| !is_member && text[end..].starts_with(arrow)) {
             end += arrow.len();
+        } else if !is_member
+            && text[end..].starts_with(b" [")
+            && partner(&mut (end + 1..limits.end)).is_some()
+        {
+            end += 1;
         } else if in_name(text[end]) || (text[end] == b'[' && !is_member) || (text[end] == b'(' && is_call) {
             let Some(last) = partner(&mut (end..limits.end)) else { break };
             end = last + 1;
@@ -246,6 +252,8 @@ mod tests {
             ("for (;;) out[r] += x;", "+=", "out[r]"),
             ("{ *wire = (Wire){0}; }", "=", "*wire"),
             ("count[key->low]++;", "++", "count[key->low]"),
+            ("y [Ai [p]] += Ax [p] * x [j] ;", "+=", "y [Ai [p]]"),
+            ("if (w [i] < mark)", "w ", "w [i]"),
             ("ptr1 = pair + 1;", "+", "pair + 1"),
             ("q = s->end - back[i];", "- ", "s->end - back[i]"),
             ("x; ++*p;", "++", "+"),

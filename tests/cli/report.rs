@@ -66,6 +66,10 @@ fn a_build_without_debug_info_is_explained_line_by_line() {
         .stdout_has("4*t1 + 16000*t2 + offset")
         .stdout_has("coverage 100%")
         .stdout_has("decision prefetched 1 line");
+    // The program's own report takes its lines from the plan.
+    (project.sh("forerun-c++ -O2 -fforerun-use=plan.json src/*.cpp -o app && FORERUN_REPORT=1 ./app"))
+        .succeeds()
+        .stderr_has("(a&b.cpp:8): ");
     // The profile knows the compiler's folder.
     let far = Project::new();
     far.write("plan.json", project.read("plan.json"))

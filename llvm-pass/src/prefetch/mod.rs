@@ -108,7 +108,7 @@ fn apply(
         let Some(&access) = accesses.get(site.access as usize) else { continue };
         match &site.decision {
             Decision::Prefetch(prefetch) if !matches!(prefetch.generator, Generator::Scout { .. }) => {
-                wanted.push((access, prefetch, layout.offset(index, number), &site.evidence))
+                wanted.push((access, prefetch, layout.offset(index, number), site))
             }
             refusal @ Decision::Refused(_) => remark(landmark(access), Remark::Missed, &refusal.to_string()),
             other => remark(landmark(access), Remark::Done, &other.to_string()),
@@ -152,9 +152,9 @@ fn apply(
     // Two copies could round differently, and the result would then depend on the governor's timings.
     let is_relaxed = |id: LoopId| loops.all[id].instructions().any(Value::is_relaxed_arithmetic);
     let mut regions: Vec<Region> = Vec::new();
-    for (&(access, prefetch, offset, evidence), own_choice) in wanted.iter().zip(&governed) {
+    for (&(access, prefetch, offset, site), own_choice) in wanted.iter().zip(&governed) {
         let task = own_choice.map(outermost).and_then(|id| {
-            let look_aheads = look_aheads(&facts, access, prefetch, evidence.trips, id)?;
+            let look_aheads = look_aheads(&facts, access, prefetch, site.evidence.trips, id)?;
             let task =
                 Task { access, prefetch, offset, look_aheads, children: children(&facts, access, prefetch)? };
             if plan.governor && is_relaxed(id) && !task.can_run_before(&loops.all[id]) {
@@ -165,15 +165,15 @@ fn apply(
         match task {
             Ok((id, task)) => {
                 remark(landmark(access), Remark::Done, &prefetch.to_string());
-                Region::of(&mut regions, id, access).tasks.push(task);
+                Region::of(&mut regions, id, access, &site.location).tasks.push(task);
             }
             Err(reason) => remark(landmark(access), Remark::Missed, &Decision::Refused(reason).to_string()),
         }
     }
     for &(own_choice, scout, driver, offset) in driven.iter().filter(|it| !is_relaxed(outermost(it.0))) {
         let Some(trigger) = scouts.scout(scout, driver) else { continue };
-        let region =
-            Region::of(&mut regions, outermost(own_choice), loops.all[trigger.in_loop].header.start());
+        let start = loops.all[trigger.in_loop].header.start();
+        let region = Region::of(&mut regions, outermost(own_choice), start, &driver.location);
         for (number, site) in planned.sites.iter().enumerate().filter(|it| scout.sites.contains(&it.1.access))
         {
             let access = accesses.get(site.access as usize).copied().flatten();

@@ -85,10 +85,17 @@ struct Frame {
 }
 
 impl<'a> Region<'a> {
-    /// The region of a loop among these, which is added if there is none.
-    pub fn of(regions: &mut Vec<Self>, id: LoopId, landmark: Value) -> &mut Self {
+    /// The region of a loop among these, which is added if there is none. It is named for where `landmark` stands or,
+    /// in a build without line numbers, where the plan says that it stood in training.
+    pub fn of<'r>(
+        regions: &'r mut Vec<Self>,
+        id: LoopId,
+        landmark: Value,
+        trained: &Location,
+    ) -> &'r mut Self {
         let index = regions.iter().position(|region| region.id == id).unwrap_or_else(|| {
-            regions.push(Self { id, location: locate(landmark), ..Self::default() });
+            let location = Some(locate(landmark)).filter(|it| it.line > 0).unwrap_or_else(|| trained.clone());
+            regions.push(Self { id, location, ..Self::default() });
             regions.len() - 1
         });
         &mut regions[index]
