@@ -96,11 +96,14 @@ impl Kernel {
         let executables = builds.map(|build| self.folder(workshop, build).join(EXECUTABLE));
         let trial = Trial { arguments: &[], place: &workshop.out, result_file: None, self_timed: true };
 
-        let probe = (SIZES[4] / kib).max(1);
-        let (seconds, _) =
-            Trial { arguments: &arguments(kib, probe, self.shapes[1]), ..trial }.run(&executables[0])?;
         let fewest = if self.replayed { REPLAY_PASSES } else { 1 };
-        let passes = ((probe as f64 * RUN_SECONDS / seconds) as u64).clamp(fewest, i32::MAX as u64);
+        let calibrate = |probe: u64| -> Result<u64> {
+            let (seconds, _) =
+                Trial { arguments: &arguments(kib, probe, self.shapes[1]), ..trial }.run(&executables[0])?;
+            Ok(((probe as f64 * RUN_SECONDS / seconds) as u64).clamp(fewest, i32::MAX as u64))
+        };
+        // The first passes find the caches and the branch predictor cold, so a short probe asks for too few.
+        let passes = calibrate(calibrate((SIZES[4] / kib).max(1))?)?;
         let trial = Trial { arguments: &arguments(kib, passes, self.shapes[1]), ..trial };
         let (times, _) = trial.alternate(&executables, rounds)?;
 
