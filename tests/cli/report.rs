@@ -177,7 +177,7 @@ fn it_opens_with_the_verdict_and_shows_inlined_code_once_where_it_was_called() {
     let run = project.sh("forerun report plan.json").succeeds().silent();
     assert!(
         run.stdout.starts_with(
-            "plan.json: There is nothing for prefetching to gain here.\nTraining spent about 40%"
+            "plan.json: Training shows nothing for prefetching to gain.\nTraining spent about 40%"
         )
     );
     assert!(!run.stdout.contains("#2"));

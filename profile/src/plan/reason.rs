@@ -118,9 +118,10 @@ impl Reason {
                 Some("move the hot loop into a function of its own"),
             ),
             Self::TooFewSamples => ("training sampled too few of its accesses", Some("train for longer")),
-            Self::CostsMore => {
-                ("working out its future address would cost too much of what it could save", None)
-            }
+            Self::CostsMore => (
+                "working out its future address would cost too much of what it could save",
+                Some("if most of its loads hit the cache in training, train on a larger input"),
+            ),
             Self::SmallShare => ("its loop spends nearly all of its time on other things", None),
             Self::InnerLoopGainsMore => (
                 "a loop inside its own gains more if it is switched by itself, and switched loops do not nest",
