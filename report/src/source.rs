@@ -270,7 +270,7 @@ mod tests {
         fn any_bytes_give_short_printable_lines(text in prop::collection::vec(any::<u8>(), 1..600), column: usize) {
             let line = Line::new(1, true, &text, Some(column % text.len()), column % 2 == 0);
             let shown = line.before + &line.word + &line.after;
-            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 6 * REACH);
+            prop_assert!(!shown.contains(char::is_control) && shown.len() <= 4 * 5 * REACH);
         }
     }
 }
