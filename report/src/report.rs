@@ -125,13 +125,12 @@ impl<'a> Report<'a> {
     /// What the headline rests on, and whether huge pages would help.
     pub(crate) fn verdict(&self) -> Vec<String> {
         let all = || self.sites.iter().flat_map(Site::all);
-        let is_prefetched = |site: &&plan::Site| !matches!(site.decision, Decision::Refused(_));
         let waiting = all().map(|site| u64::from(site.evidence.stall_permille)).sum::<u64>().min(1000);
         let waiting = (waiting > 0).then(|| {
             format!("Training spent about {}% of its time waiting for memory.", waiting.div_ceil(10))
         });
         let hot = counted(all().count() as u64, "hot site");
-        let covered = match (all().filter(is_prefetched).count(), self.plan.covered_percent()) {
+        let covered = match (all().filter(|site| site.is_prefetched()).count(), self.plan.covered_percent()) {
             (0, _) => format!("The plan prefetches none of {hot}."),
             // Each share is rounded, so those of many small sites add up to nothing.
             (count, 0) => format!("The plan prefetches {count} of {hot}."),
@@ -149,7 +148,8 @@ impl<'a> Report<'a> {
         };
         let is_limited =
             |site: &&Site| !site.drivers.is_empty() && site.drivers.iter().all(|it| it.1.needs_one_thread);
-        let limited = self.sites.iter().filter(is_limited).flat_map(Site::all).filter(is_prefetched);
+        let limited =
+            self.sites.iter().filter(is_limited).flat_map(Site::all).filter(|site| site.is_prefetched());
         let limited = limited.map(|site| u64::from(site.evidence.stall_percent)).sum::<u64>().min(100);
         let threads = (limited > 0).then(|| {
             format!("About {limited}% of the stall time is prefetched only until the program starts a second thread.")

@@ -243,7 +243,7 @@ impl Site<'_> {
     }
 
     pub fn is_prefetched(&self) -> bool {
-        !matches!(self.planned.decision, Decision::Refused(_))
+        self.planned.is_prefetched()
     }
 
     /// The decision in a few words.

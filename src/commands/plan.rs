@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use forerun_profile::plan::{Decision, MAX_DISTANCE};
+use forerun_profile::plan::MAX_DISTANCE;
 use forerun_profile::planner::{self, Options};
 use forerun_profile::raw;
 
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<()> {
     plan.memory = args.huge_pages.then(|| planner::huge_pages(&profile));
     write_atomically(&args.output, plan.to_json().as_bytes())?;
     let sites = || plan.functions.iter().flat_map(|function| &function.sites);
-    let prefetched = sites().filter(|site| !matches!(site.decision, Decision::Refused(_))).count();
+    let prefetched = sites().filter(|site| site.is_prefetched()).count();
     let path = args.output.display();
     match sites().count() {
         0 if !warnings.is_empty() => eprintln!(

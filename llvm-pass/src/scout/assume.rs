@@ -16,14 +16,8 @@ pub fn usual_steps(routine: &mut Routine) {
             continue;
         };
         let (counter, ways) = (routine.nodes[id].source, routine.nodes[next].source.incoming());
-        let step = |&(value, _): &(Value, Block)| {
-            let step = if value.is(Opcode::LLVMAdd) {
-                value.operand(1).as_integer()
-            } else {
-                value.constant_offset()
-            };
-            step.filter(|_| value.operand(0) == counter)
-        };
+        let step =
+            |&(value, _): &(Value, Block)| value.constant_step().filter(|_| value.operand(0) == counter);
         let steps: Vec<_> = ways.iter().filter_map(step).collect();
         let may_stay = ways.iter().any(|&(value, _)| value == counter);
         if 2 * steps.len() > ways.len() && !may_stay && steps.iter().all(|&step| step == steps[0]) {

@@ -257,6 +257,13 @@ pub enum Generator {
     },
 }
 
+impl Site {
+    /// Whether a prefetch covers it: its own, or another site's.
+    pub fn is_prefetched(&self) -> bool {
+        !matches!(self.decision, Decision::Refused(_))
+    }
+}
+
 impl Plan {
     /// The speed-up that the cost model expects on an input that outgrows the cache.
     pub fn expected_speedup(&self) -> f64 {
@@ -267,7 +274,7 @@ impl Plan {
     /// The share of the hot sites' stall time that is at prefetched ones, in percent.
     pub fn covered_percent(&self) -> u64 {
         let sites = self.functions.iter().flat_map(|function| &function.sites);
-        let prefetched = sites.filter(|site| !matches!(site.decision, Decision::Refused(_)));
+        let prefetched = sites.filter(|site| site.is_prefetched());
         prefetched.map(|site| u64::from(site.evidence.stall_percent)).sum::<u64>().min(100)
     }
 
